@@ -1,0 +1,47 @@
+PYTHON ?= python3
+STACK ?= dev
+BIN := .venv/bin
+
+# The real software that tests/real runs against, all from conda-forge.
+TOOLS := pulumi tofu kubernetes postgres redis actionlint
+PACKAGES_pulumi := pulumi-core=3.125.0 pulumi-sdk-python=3.125.0
+PACKAGES_tofu := opentofu=1.11.5 terraform-provider-google=7.33.0
+PACKAGES_kubernetes := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+PACKAGES_postgres := postgresql=18
+PACKAGES_redis := redis-server=8
+PACKAGES_actionlint := actionlint
+
+.PHONY: plan test test-fast lint tools
+
+plan: .venv/installed
+	@$(BIN)/substrate-infra plan $(STACK)
+
+test: .venv/installed tools
+	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_FLAGS)
+
+test-fast: .venv/installed
+	$(BIN)/pytest -n auto --dist loadfile tests/unit
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+ifneq ($(shell command -v micromamba),)
+tools: $(TOOLS:%=.tools/%/installed)
+else
+tools:
+	@echo "micromamba is not installed, so the tests against real software will be skipped."
+	@echo "Install it (https://mamba.readthedocs.io) and run 'make test' again to include them."
+endif
+
+.tools/%/installed:
+	micromamba create --yes --prefix $(CURDIR)/.tools/$* --override-channels --channel conda-forge \
+		$(PACKAGES_$*) >/dev/null
+	@touch $@
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11" or 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[policies]'
+	@touch $@

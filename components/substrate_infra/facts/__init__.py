@@ -1,0 +1,1 @@
+"""Facts that settings, components and policies share. Pure data and arithmetic."""

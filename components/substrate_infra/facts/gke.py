@@ -1,0 +1,59 @@
+"""What GKE offers and demands."""
+
+import re
+
+OLDEST_MINOR = 36
+
+# Pod certificates and trust bundles, on which all of Substrate's mutual TLS rests.
+BETA_APIS = (
+    "certificates.k8s.io/v1beta1/podcertificaterequests",
+    "certificates.k8s.io/v1beta1/clustertrustbundles",
+)
+# Both are stable from 1.37, and Kubernetes drops a beta version three minors after that.
+LAST_MINOR_WITH_BETA_APIS = 39
+
+# Extended refuses clusters with beta APIs, and "no channel" is closed to new customers.
+CHANNELS = ("RAPID", "REGULAR", "STABLE")
+
+DATAPLANE_V2 = "ADVANCED_DATAPATH"
+
+# GKE puts this label, and a NoSchedule taint like it, on the nodes of a GKE Sandbox pool.
+SANDBOX_LABEL = "sandbox.gke.io/runtime"
+SANDBOX_RUNTIME = "gvisor"
+
+METADATA_SERVER = "169.254.169.254"
+PROMETHEUS_NAMESPACE = "gmp-system"
+OTEL_NAMESPACE = "gke-managed-otel"
+
+# A node reserves a /24 of the pod range, and a regional pool spreads over three zones.
+POD_ADDRESSES_PER_NODE = 256
+ZONES_PER_REGION = 3
+
+TAINT_EFFECTS = {
+    "NoSchedule": "NO_SCHEDULE",
+    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
+    "NoExecute": "NO_EXECUTE",
+}
+
+_VERSION = re.compile(r"v?1\.(\d{1,3})(\.\d+(-gke\.\d+)?)?", re.ASCII)
+
+
+def minor_of(version: str) -> int | None:
+    """36 for `1.36`, `1.36.3` and `1.36.3-gke.100`; None for anything that is no version."""
+    match = _VERSION.fullmatch(version)
+    return int(match[1]) if match else None
+
+
+def workload_pool(project: str) -> str:
+    return f"{project}.svc.id.goog"
+
+
+def workload_member(pool: str, namespace: str, account: str) -> str:
+    """The IAM member for a Kubernetes account, in the form that needs no project number."""
+    return f"serviceAccount:{pool}[{namespace}/{account}]"
+
+
+def token_issuer(project: str, location: str, cluster: str) -> str:
+    """The issuer of a cluster's service account tokens, which also identifies it to IAM."""
+    path = f"projects/{project}/locations/{location}/clusters/{cluster}"
+    return f"https://container.googleapis.com/v1/{path}"

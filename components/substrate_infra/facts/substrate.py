@@ -1,0 +1,53 @@
+"""Names and labels that hold in every Substrate release, and those this package adds."""
+
+NAMESPACE = "ate-system"
+SIGNER_NAMESPACE = "podcertificate-controller-system"
+
+SIGNER = "podcertificate-controller"
+API = "ate-api-server"
+IDP = "ate-idp-server"
+CONTROLLER = "ate-controller"
+ATELET = "atelet"
+ROUTER = "atenet-router"
+EGRESS = "atenet-egress"
+CREDENTIAL_PROVIDER = "k8s-credential-provider"
+
+API_HOST = f"api.{NAMESPACE}.svc"
+API_ENV = "ate-api-server-envvars"
+API_SECRET_ENV = "ate-api-server-secret-envvars"
+API_AUTHENTICATION = "ate-api-authentication"
+CREDENTIAL_POLICY = "k8s-credential-provider-namespace-policy"
+JWT_POOL = "actor-id-jwt-pool"
+ACTOR_CA_POOL = "actor-id-ca-pool"
+ACTOR_CA_CERTS = "actor-id-ca-certs"
+
+DATABASE = "atepg"
+
+VERSION_LABEL = "ate.dev/substrate-version"
+SANDBOX_CLASS_TAINT = "ate.dev/sandboxClass"
+WORKER_LABEL = "ate.dev/worker-pool"
+API_ACCESS_LABEL = "ate.dev/api-access"
+# microVM workers request a device that only a running atelet advertises. This label promises
+# it to the autoscaler, which would otherwise never add the first node.
+KVM_LABEL = "clusterautoscaler-nodetemplate-resources.ate.dev/kvm"
+
+SNAPSHOT_ROLES = ("roles/storage.objectAdmin", "roles/storage.bucketViewer")
+
+AX_NAMESPACE = "ax-system"
+AX_SERVER = "ax-server"
+AX_CONTROLLER = "ax-controller"
+AX_REDIS = "ax-redis"
+AX_NAME_LABEL = "app.kubernetes.io/name"
+AX_CREDENTIAL_LABELS = {"ax.io/credential": "true"}
+
+SANDBOX_CONTROLLER_NAMESPACE = "agent-sandbox-system"
+
+# Ours, from here on.
+POOL_LABEL = "substrate-infra/pool"
+SYSTEM_POOL = "substrate-system"
+SANDBOX_POOL = "agent-sandbox"
+WORKER_NAMESPACE = "ate-workers"
+DATABASE_NAMESPACE = "ate-database"
+SANDBOX_NAMESPACE = "agent-sandboxes"
+AX_DATABASE = "ax"
+ASSET_LOADER = "microvm-assets"
