@@ -1,0 +1,168 @@
+"""The `systemPool`, `nodePools` and `workerPools` sections."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from substrate_infra.config.problems import Invalid, one_of, shown
+from substrate_infra.config.substrate import SubstrateVersion
+from substrate_infra.config.values import (
+    Count,
+    Cpu,
+    LabelKey,
+    LabelValue,
+    Lower,
+    Section,
+    Size,
+    Text,
+    Zone,
+    any_case,
+    cloud_name,
+    matching,
+)
+from substrate_infra.facts import gke, machines
+from substrate_infra.facts import substrate as ate
+from substrate_infra.facts.kubernetes import GIB, cpu_text, size_text
+
+MOST_NODE_POOLS = 200
+MOST_WORKER_POOLS = 1000
+
+_RESERVED_DOMAINS = ("ate.dev", "kubernetes.io", "k8s.io", "gke.io", "substrate-infra")
+
+
+def _known_machine(name: str) -> str:
+    machine = machines.machine(name)
+    if machine is None or machine.arm:
+        series = one_of(name for name, series in machines.SERIES.items() if not series.arm)
+        raise Invalid(
+            f"{shown(name)} is not a machine type of a supported x86 series.",
+            f"Use one such as c3-standard-4, from {series}.",
+        )
+    return name
+
+
+def _worker_machine(name: str) -> str:
+    machine = machines.machine(name)
+    if machine and not machine.runs_workers:
+        size = f"with {machines.SMALLEST_WORKER_CPUS} vCPUs or more"
+        raise Invalid(
+            f"{name} cannot run Substrate workers.",
+            f"Use an x86 series other than E2, {size}, such as c3-standard-4.",
+        )
+    return _known_machine(name)
+
+
+def _unreserved_key(key: str) -> str:
+    domain = key.rpartition("/")[0]
+    if any(f".{domain}".endswith(f".{reserved}") for reserved in _RESERVED_DOMAINS):
+        raise Invalid(f"The prefix of {key} is reserved.", "Use your own domain, or no prefix.")
+    return key
+
+
+def _unreserved_pool(name: str) -> str:
+    if name in (ate.SYSTEM_POOL, ate.SANDBOX_POOL, "default-pool"):
+        raise Invalid(f"The name {name} is taken by a built-in pool.", "Choose another.")
+    return name
+
+
+MachineType = Annotated[Lower, AfterValidator(_known_machine)]
+NodePoolName = Annotated[Text, cloud_name(40), AfterValidator(_unreserved_pool)]
+NodeCount = Annotated[Count, Field(ge=0, le=5000)]
+_OwnKey = Annotated[LabelKey, AfterValidator(_unreserved_key)]
+_Labels = Annotated[dict[_OwnKey, LabelValue], Field(max_length=60)]
+
+
+class Taint(Section):
+    key: _OwnKey
+    """The taint's key."""
+    value: LabelValue = ""
+    """Its value."""
+    effect: Annotated[
+        Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], any_case(*gke.TAINT_EFFECTS)
+    ] = "NoSchedule"
+    """What it does to pods that do not tolerate it."""
+
+
+class PoolSettings(Section):
+    machine_type: MachineType = "e2-standard-4"
+    """The nodes' machine type."""
+    min_nodes: NodeCount = 0
+    """The fewest nodes, over all zones."""
+    max_nodes: Annotated[NodeCount, Field(ge=1)] = 3
+    """The most nodes, over all zones."""
+    disk_type: Annotated[str, any_case(*machines.DISK_TYPES)] | None = None
+    """The boot disk's type. By default GKE picks one that suits the machine."""
+    disk_size_gb: Annotated[Count, Field(ge=20, le=65536)] = 100
+    """The boot disk's size."""
+    zones: Annotated[list[Zone], Field(max_length=10)] = []
+    """The zones to use, for a machine type that some lack. By default, the cluster's."""
+    node_version: (
+        Annotated[
+            Text,
+            matching(
+                r"1\.[0-9]+\.[0-9]+-gke\.[0-9]+",
+                "a full GKE version",
+                "Use one that `gcloud container get-server-config` lists, like 1.36.3-gke.1767000.",
+            ),
+        ]
+        | None
+    ) = None
+    """The nodes' full GKE version. By default, the control plane's when the pool was made."""
+
+    @property
+    def machine(self) -> machines.Machine:
+        machine = machines.machine(self.machine_type)
+        assert machine is not None
+        return machine
+
+
+class SystemPoolSettings(PoolSettings):
+    min_nodes: Annotated[NodeCount, Field(ge=1)] = 1
+    """The fewest nodes, over all zones."""
+
+
+class NodePoolSettings(PoolSettings):
+    machine_type: Annotated[Lower, AfterValidator(_worker_machine)] = "c3-standard-4"
+    """The nodes' machine type: x86, not E2, and with 4 vCPUs or more."""
+    min_nodes: NodeCount = 1
+    """The fewest nodes, over all zones."""
+    sandbox_class: Annotated[Literal["gvisor", "microvm"], any_case("gvisor", "microvm")] = "gvisor"
+    """What isolates the actors on this pool."""
+    substrate_version: SubstrateVersion | None = None
+    """The version that this pool's workers run. By default, `substrate.version`."""
+    labels: _Labels = {}
+    """More node labels."""
+    # A WorkerPool holds 16 tolerations, and one is for the sandbox class.
+    taints: Annotated[list[Taint], Field(max_length=15)] = []
+    """More node taints. The pool's workers and atelet tolerate them."""
+    retire: bool = False
+    """Lifts deletion protection from this pool, so that a later `up` can remove it."""
+
+    @property
+    def all_taints(self) -> list[Taint]:
+        """With the sandbox class's, which keeps all but workers and node agents off the pool."""
+        own = Taint.model_construct(key=ate.SANDBOX_CLASS_TAINT, value=self.sandbox_class)
+        return [own, *self.taints]
+
+
+class WorkerPoolSettings(Section):
+    node_pool: Text
+    """The node pool that the workers run on."""
+    replicas: Annotated[Count, Field(ge=0, le=100_000)] = 2
+    """How many workers to run."""
+    cpu: Cpu | None = None
+    """Each worker's CPU. By default, 3/8 of a node's, so that two workers share a node."""
+    memory: Size | None = None
+    """Each worker's memory. By default, 5/16 of a node's."""
+    labels: _Labels = {}
+    """Labels of the WorkerPool, for an actor template's `workerSelector`."""
+    retire: bool = False
+    """Lifts deletion protection from this pool, so that a later `up` can remove it."""
+
+    def limits(self, machine: machines.Machine) -> dict[str, str]:
+        # Shares of the nominal size: a default that followed GKE's reservations would change
+        # with them, and every change evicts actors.
+        return {
+            "cpu": self.cpu or cpu_text(machine.cpus * 3 / 8),
+            "memory": self.memory or size_text(machine.memory_gib * GIB * 5 / 16),
+        }
