@@ -1,0 +1,25 @@
+"""The Google Cloud components."""
+
+from substrate_infra.gcp.accounts import NodeAccount
+from substrate_infra.gcp.apis import ProjectApis
+from substrate_infra.gcp.buckets import AssetBucket, SnapshotBucket
+from substrate_infra.gcp.cluster import Cluster
+from substrate_infra.gcp.database import Database, DatabaseLogin
+from substrate_infra.gcp.monitoring import Monitoring
+from substrate_infra.gcp.network import Network
+from substrate_infra.gcp.node_pool import NodePool
+from substrate_infra.gcp.registry import Registry
+
+__all__ = [
+    "AssetBucket",
+    "Cluster",
+    "Database",
+    "DatabaseLogin",
+    "Monitoring",
+    "Network",
+    "NodeAccount",
+    "NodePool",
+    "ProjectApis",
+    "Registry",
+    "SnapshotBucket",
+]

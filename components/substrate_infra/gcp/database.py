@@ -1,0 +1,183 @@
+"""Cloud SQL for PostgreSQL, and logins that need no password."""
+
+import pulumi
+import pulumi_gcp as gcp
+import pulumi_random as random
+
+from substrate_infra.component import Component, once_ready
+from substrate_infra.config.settings import Settings
+from substrate_infra.config.storage import IAM_FLAG
+from substrate_infra.facts import substrate as ate
+from substrate_infra.gcp.accounts import Account, pod_member
+
+_ADMIN = "substrate_admin"
+
+# For each login: its database, and the namespace and account of the pods that use it.
+_LOGINS = {
+    "api": (ate.DATABASE, ate.NAMESPACE, ate.API),
+    "ax": (ate.AX_DATABASE, ate.AX_NAMESPACE, ate.AX_SERVER),
+}
+
+
+class Database(Component):
+    """The instance, with an administrator for the bootstrap Job.
+
+    `network` is the path of a VPC that has private services access.
+    """
+
+    APIS = ("sqladmin",)
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        *,
+        network: pulumi.Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("Database", name, settings, opts)
+        database, zone = settings.database, settings.cluster.zone
+        flags = {IAM_FLAG: "on"} | database.flags
+        instance = gcp.sql.DatabaseInstance(
+            name,
+            project=settings.project,
+            name=settings.names.base,
+            region=settings.region,
+            database_version="POSTGRES_18",
+            deletion_protection=settings.deletion_protection,
+            settings={
+                # Left out, it would be Enterprise Plus, which refuses custom tiers.
+                "edition": database.edition_of_tier.upper(),
+                "tier": database.tier,
+                "availability_type": "REGIONAL" if database.high_availability else "ZONAL",
+                "location_preference": (
+                    {"zone": zone} if zone and not database.high_availability else None
+                ),
+                "disk_size": database.disk_size_gb,
+                "disk_autoresize": True,
+                # This one also stops a deletion from the console.
+                "deletion_protection_enabled": settings.deletion_protection,
+                "ip_configuration": {
+                    "ipv4_enabled": False,
+                    "private_network": network,
+                    "ssl_mode": "ENCRYPTED_ONLY",
+                    # A CA for this instance alone, so that trusting it identifies the server.
+                    "server_ca_mode": "GOOGLE_MANAGED_INTERNAL_CA",
+                },
+                "database_flags": [{"name": key, "value": flags[key]} for key in sorted(flags)],
+                "backup_configuration": {
+                    "enabled": True,
+                    "point_in_time_recovery_enabled": True,
+                    # The most that the Enterprise edition keeps.
+                    "transaction_log_retention_days": 7,
+                    "backup_retention_settings": {"retained_backups": database.backups},
+                },
+                # Sunday at 04:00 UTC. Without a window, maintenance may come at any time.
+                "maintenance_window": {"day": 7, "hour": 4},
+            },
+            opts=self.child(stateful=True),
+        )
+        self.instance = once_ready(settings.names.base, instance)
+        self.connection_name = once_ready(
+            f"{settings.project}:{settings.region}:{settings.names.base}", instance
+        )
+        self.address = instance.private_ip_address
+        # Public by nature, though the provider marks it secret.
+        self.server_ca = pulumi.Output.unsecret(instance.server_ca_certs[0].cert)
+
+        password = random.RandomPassword(
+            f"{name}-admin", length=40, special=False, opts=self.child()
+        )
+        admin = gcp.sql.User(
+            f"{name}-admin",
+            project=settings.project,
+            instance=self.instance,
+            name=_ADMIN,
+            password=password.result,
+            # It has granted roles, so PostgreSQL will not drop it. It goes with the instance.
+            deletion_policy="ABANDON",
+            opts=self.child(),
+        )
+        self.admin_user = once_ready(_ADMIN, admin)
+        self.admin_password = password.result
+        self.register_outputs({})
+
+
+class DatabaseLogin(Component):
+    """A database, and a Google account that one Kubernetes account acts as to log in to it.
+
+    `role` is `api` for Substrate's, or `ax` for AX's. `instance` is `Database.instance`.
+    """
+
+    APIS = ("sqladmin", "iam", "iamcredentials", "cloudresourcemanager")
+
+    account: pulumi.Output[str]
+    """The Google account's email, once the pods may act as it. It does not wait for Cloud SQL."""
+    user: pulumi.Output[str]
+    """The database user, once it and the database exist and the account may connect."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        *,
+        role: str,
+        instance: pulumi.Input[str],
+        workload_pool: pulumi.Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("DatabaseLogin", name, settings, opts)
+        self.database, namespace, pods = _LOGINS[role]
+        account = Account.create(self, name, role, pods)
+        impersonation = gcp.serviceaccount.IAMMember(
+            name,
+            service_account_id=account.path,
+            role="roles/iam.workloadIdentityUser",
+            member=pod_member(workload_pool, namespace, pods),
+            opts=self.child(),
+        )
+        self.account = once_ready(account.email, impersonation)
+
+        # These roles exist only on the project. Google documents a condition for the first.
+        path = f"projects/{settings.project}/instances/{settings.names.base}"
+        one_instance: gcp.projects.IAMMemberConditionArgsDict = {
+            "title": "one-instance",
+            "expression": f"resource.name == '{path}'"
+            " && resource.service == 'sqladmin.googleapis.com'",
+        }
+        grants = [
+            gcp.projects.IAMMember(
+                f"{name}-{sql_role}",
+                project=settings.project,
+                role=f"roles/cloudsql.{sql_role}",
+                member=account.member,
+                condition=condition,
+                opts=self.child(),
+            )
+            for sql_role, condition in (("client", one_instance), ("instanceUser", None))
+        ]
+
+        # Substrate's go with the instance: a user that holds roles cannot be dropped. AX's must
+        # really go when it is switched off, and can, since its user has rights in one database.
+        policy = "ABANDON" if role == "api" else "DELETE"
+        login = account.email.apply(lambda email: email.removesuffix(".gserviceaccount.com"))
+        user = gcp.sql.User(
+            name,
+            project=settings.project,
+            instance=instance,
+            name=login,
+            type="CLOUD_IAM_SERVICE_ACCOUNT",
+            deletion_policy=policy,
+            opts=self.child(stateful=True),
+        )
+        database = gcp.sql.Database(
+            name,
+            project=settings.project,
+            instance=instance,
+            name=self.database,
+            deletion_policy=policy,
+            # After the user, so that it is dropped before the user, with the user's tables.
+            opts=self.child(after=[user], stateful=True),
+        )
+        self.user = once_ready(login, user, database, *grants)
+        self.register_outputs({})

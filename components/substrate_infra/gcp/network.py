@@ -1,0 +1,122 @@
+"""The VPC: a subnet for GKE, NAT for its private nodes, and the peering that Cloud SQL needs."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from substrate_infra.component import Component, once_ready
+from substrate_infra.config.settings import Settings
+
+
+class Network(Component):
+    """Creates the VPC or, with `network.existing`, only points at it."""
+
+    APIS = ("compute", "servicenetworking")
+
+    network: pulumi.Input[str]
+    subnet: pulumi.Input[str]
+    pod_range_name: str | None
+    service_range_name: str | None
+    peered_network: pulumi.Input[str]
+    """The same as `network`, once Cloud SQL can join it."""
+    internet: list[pulumi.Resource]
+    """What nodes need before they can pull an image from outside Google."""
+
+    def __init__(
+        self, name: str, settings: Settings, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("Network", name, settings, opts)
+        if existing := settings.network.existing:
+            project = existing.project or settings.project
+            self.network = self.peered_network = _network_path(project, existing.network)
+            self.subnet = _subnet_path(project, settings.region, existing.subnet)
+            self.pod_range_name = existing.pod_range_name
+            self.service_range_name = existing.service_range_name
+            self.internet = []
+        else:
+            self._create(name)
+        self.register_outputs({})
+
+    def _create(self, name: str) -> None:
+        project, region = self.settings.project, self.settings.region
+        ranges, base = self.settings.network, self.settings.names.base
+
+        # These hold no data, but replacing any of them cuts off the cluster or the database.
+        vpc = gcp.compute.Network(
+            name,
+            project=project,
+            name=base,
+            auto_create_subnetworks=False,
+            opts=self.child(stateful=True),
+        )
+        self.network = once_ready(_network_path(project, base), vpc)
+
+        self.pod_range_name, self.service_range_name = "pods", "services"
+        subnet = gcp.compute.Subnetwork(
+            name,
+            project=project,
+            name=base,
+            region=region,
+            network=self.network,
+            ip_cidr_range=str(ranges.node_range),
+            secondary_ip_ranges=[
+                {"range_name": "pods", "ip_cidr_range": str(ranges.pod_range)},
+                {"range_name": "services", "ip_cidr_range": str(ranges.service_range)},
+            ],
+            # Snapshots then reach Cloud Storage without paying for NAT.
+            private_ip_google_access=True,
+            opts=self.child(stateful=True),
+        )
+        self.subnet = once_ready(_subnet_path(project, region, base), subnet)
+
+        router = gcp.compute.Router(
+            name, project=project, name=base, region=region, network=self.network, opts=self.child()
+        )
+        nat = gcp.compute.RouterNat(
+            name,
+            project=project,
+            name=base,
+            region=region,
+            router=router.name,
+            nat_ip_allocate_option="AUTO_ONLY",
+            source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
+            # All actors leave through the egress gateway's node. The default of 64 fixed ports
+            # would cap the whole cluster at 64 connections to one model API.
+            enable_dynamic_port_allocation=True,
+            enable_endpoint_independent_mapping=False,
+            min_ports_per_vm=1024,
+            max_ports_per_vm=65536,
+            log_config={"enable": True, "filter": "ERRORS_ONLY"},
+            opts=self.child(),
+        )
+        self.internet = [nat]
+
+        reserved = gcp.compute.GlobalAddress(
+            f"{name}-database",
+            project=project,
+            name=f"{base}-database",
+            network=self.network,
+            purpose="VPC_PEERING",
+            address_type="INTERNAL",
+            address=str(ranges.database_range.network_address),
+            prefix_length=ranges.database_range.prefixlen,
+            opts=self.child(stateful=True),
+        )
+        peering = gcp.servicenetworking.Connection(
+            name,
+            network=self.network,
+            service="servicenetworking.googleapis.com",
+            reserved_peering_ranges=[reserved.name],
+            # Google holds on to the connection for days after Cloud SQL is gone. Deleting it
+            # then fails, and abandoning it blocks the VPC's deletion.
+            deletion_policy="REMOVE_PEERING",
+            opts=self.child(stateful=True),
+        )
+        self.peered_network = once_ready(self.network, peering)
+
+
+def _network_path(project: str, name: str) -> str:
+    return f"projects/{project}/global/networks/{name}"
+
+
+def _subnet_path(project: str, region: str, name: str) -> str:
+    return f"projects/{project}/regions/{region}/subnetworks/{name}"

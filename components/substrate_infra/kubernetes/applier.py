@@ -1,0 +1,102 @@
+"""Registering objects as Pulumi resources, one each and in an order that works the first time."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Mapping
+from graphlib import TopologicalSorter
+
+import pulumi
+
+from substrate_infra.component import Component
+from substrate_infra.config.settings import Settings
+from substrate_infra.facts.kubernetes import WORKLOAD_KINDS, Object
+from substrate_infra.kubernetes.objects import Key, annotate
+from substrate_infra.kubernetes.order import Order, mounted
+
+_ANNOTATIONS = {
+    # A Service comes before its pods, so it has no endpoints to wait for.
+    "Service": {"pulumi.com/skipAwait": "true"},
+    # Nor does a claim bind before its pod is scheduled.
+    "PersistentVolumeClaim": {"pulumi.com/skipAwait": "true"},
+    "CustomResourceDefinition": {"pulumi.com/waitFor": "condition=Established"},
+}
+
+# The provider gives up after ten minutes unless told otherwise.
+_TIMEOUTS = {
+    # atelet rolls node by node, at up to six minutes each.
+    "DaemonSet": pulumi.CustomTimeouts(create="20m", update="12h", delete="20m"),
+    "Job": pulumi.CustomTimeouts(create="30m"),
+    "SandboxWarmPool": pulumi.CustomTimeouts(create="30m", update="30m"),
+    # A worker may take an hour to stop, and nodes may have to be added first.
+    "WorkerPool": pulumi.CustomTimeouts(create="30m", update="12h", delete="75m"),
+    "Namespace": pulumi.CustomTimeouts(delete="75m"),
+}
+
+
+class KubernetesComponent(Component):
+    def __init__(
+        self, kind: str, name: str, settings: Settings, opts: pulumi.ResourceOptions | None
+    ) -> None:
+        super().__init__(kind, name, settings, opts)
+        self._prefix = name
+        self.resources: dict[Key, pulumi.CustomResource] = {}
+
+    def apply(
+        self,
+        objects: Iterable[Object],
+        *,
+        after: Mapping[Key, Iterable[Key | pulumi.Resource]] | None = None,
+        stateful: Collection[Key] = (),
+    ) -> None:
+        """Register the objects. `after` holds the order that their references do not show."""
+        by_key = {Key.of(obj): obj for obj in objects}
+        order = Order(by_key)
+        waits = {key: [*order.needs(key), *(after or {}).get(key, ())] for key in by_key}
+        graph = {key: [each for each in waits[key] if each in by_key] for key in by_key}
+
+        for key in TopologicalSorter(graph).static_order():
+            obj = by_key[key]
+            if key.kind in _ANNOTATIONS:
+                annotate(obj, _ANNOTATIONS[key.kind])
+            if key.kind in WORKLOAD_KINDS:
+                annotate(obj["spec"]["template"], _checksums(obj, by_key))
+            resources: list[pulumi.Resource] = [self.resources[each] for each in graph[key]]
+            resources += [each for each in waits[key] if isinstance(each, pulumi.Resource)]
+            self.resources[key] = self._register(key, obj, resources, key in stateful)
+
+    def _register(
+        self, key: Key, obj: Object, after: list[pulumi.Resource], stateful: bool
+    ) -> pulumi.CustomResource:
+        # A plain resource takes the object as it is, and spares importing the SDK's classes.
+        api_version = obj["apiVersion"] if "/" in obj["apiVersion"] else f"core/{obj['apiVersion']}"
+        path = f"{key.namespace}/{key.name}" if key.namespace else key.name
+        return pulumi.CustomResource(
+            f"kubernetes:{api_version}:{key.kind}",
+            f"{self._prefix}:{path}",
+            obj,
+            self.child(
+                after,
+                stateful,
+                custom_timeouts=_TIMEOUTS.get(key.kind),
+                additional_secret_outputs=["data", "stringData"] if key.kind == "Secret" else None,
+            ),
+        )
+
+
+def _checksums(workload: Object, objects: Mapping[Key, Object]) -> dict[str, pulumi.Output[str]]:
+    """Pods read their settings once, so a change to them has to change the pod template.
+
+    Secrets have a sum of their own: theirs is unknown in a plan, and would hide the other.
+    """
+    read = [key for key in mounted(workload) if key in objects]
+    sums = {}
+    for kind, annotation in (("ConfigMap", "config-checksum"), ("Secret", "secret-checksum")):
+        contents = [objects[key] for key in read if key.kind == kind]
+        if data := [obj.get("data") or obj.get("stringData") for obj in contents]:
+            digest = pulumi.Output.from_input(data).apply(_sha256)
+            sums[f"substrate-infra/{annotation}"] = pulumi.Output.unsecret(digest)
+    return sums
+
+
+def _sha256(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,68 @@
+"""What microVM workers need in the cluster: their boot files in a bucket, and a SandboxConfig."""
+
+import pulumi
+
+from substrate_infra.config.settings import Settings
+from substrate_infra.facts import substrate as ate
+from substrate_infra.kubernetes import pods
+from substrate_infra.kubernetes.applier import KubernetesComponent
+from substrate_infra.kubernetes.objects import Key, new, service_account
+from substrate_infra.releases import images, microvm
+
+
+class MicroVmRuntime(KubernetesComponent):
+    """Make it depend on `AteSystem.ready`, and the WorkerPools on it."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        *,
+        bucket: pulumi.Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("MicroVmRuntime", name, settings, opts)
+        loader = pods.container(
+            "load",
+            images.PYTHON,
+            cpu="500m",
+            command=["python", f"{pods.SCRIPTS}/load_assets.py"],
+            args=[
+                bucket,
+                microvm.OBJECT_PREFIX,
+                ",".join(microvm.ASSETS.values()),
+                *microvm.DOWNLOADS,
+            ],
+            volumeMounts=[pods.mount("scratch", "/tmp", writable=True)],
+        )
+        job = pods.job(
+            settings,
+            ate.ASSET_LOADER,
+            ate.NAMESPACE,
+            {"load_assets.py": pods.script("load_assets.py")},
+            loader,
+            volumes=[{"name": "scratch", "emptyDir": {}}],
+            serviceAccountName=ate.ASSET_LOADER,
+        )
+
+        prefix = pulumi.Output.concat("gs://", bucket, "/", microvm.OBJECT_PREFIX)
+        assets = {
+            asset: {"url": pulumi.Output.concat(prefix, checksum), "sha256": checksum}
+            for asset, checksum in microvm.ASSETS.items()
+        }
+        config = new(
+            settings.line.crd_api_version,
+            "SandboxConfig",
+            microvm.SANDBOX_CONFIG,
+            annotations={"sandboxconfig.ate.dev/is-class-default": "true"},
+            spec={
+                "sandboxClass": "microvm",
+                "defaultVersion": microvm.VERSION,
+                "versions": [{"name": microvm.VERSION, "assets": {"amd64": assets}}],
+            },
+        )
+        self.apply(
+            [service_account(ate.ASSET_LOADER, ate.NAMESPACE), *job, config],
+            after={Key.of(config): [Key("Job", ate.ASSET_LOADER, ate.NAMESPACE)]},
+        )
+        self.register_outputs({})
