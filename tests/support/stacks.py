@@ -1,0 +1,134 @@
+"""Planning the shipped stacks, with edits."""
+
+import atexit
+import json
+import os
+import runpy
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import yaml
+
+from substrate_cli.recorder import record
+from substrate_infra.config.project import StackConfig
+from substrate_infra.config.stack import stack_settings
+from substrate_infra.releases.source import MIRROR_VARIABLE
+from tests.support import cloud, small_release
+from tests.support.graph import Graph
+
+ROOT = Path(__file__).parents[2]
+STACKS = ("dev", "prod", "ax-redis")
+COMMIT = "c0ffee" + "0" * 34
+
+_TRANSCRIBED = Path(os.environ.get("UPSTREAM_TEST_DATA") or ROOT.parent / "shared" / "upstream")
+
+
+@cache
+def _scratch() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="substrate-infra-tests-"))
+    atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+@cache
+def small_mirror() -> Path:
+    return small_release.write_mirror(_scratch() / "small")
+
+
+@cache
+def full_mirror() -> Path:
+    """Copies of upstream's real manifests, where they are at hand. v1.0.0 stands in for v1.0.1."""
+    if not _TRANSCRIBED.is_dir():
+        pytest.skip("needs copies of upstream's manifests: set UPSTREAM_TEST_DATA to a mirror")
+    folder = _scratch() / "full"
+    for release in _TRANSCRIBED.glob("*/v*"):
+        (folder / release.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder / release.parent.name / release.name).symlink_to(release)
+    if not (default := folder / "substrate" / "v1.0.1").exists():
+        default.symlink_to(_TRANSCRIBED / "substrate" / "v1.0.0")
+    return folder
+
+
+MIRRORS = {"small": small_mirror, "full": full_mirror}
+
+
+def config_of(stack: str = "dev", **edits) -> dict:
+    """A shipped stack's `config`, with edits merged in by top-level key. None removes a key."""
+    config = yaml.safe_load((ROOT / "stacks" / f"Pulumi.{stack}.yaml").read_text())["config"]
+    config = merged(config, {_full(key): value for key, value in edits.items()})
+    sandbox = config.get("substrate-infra:agentSandbox", {})
+    if sandbox.get("install") == "addon":
+        sandbox.pop("version", None)
+    elif sandbox.get("enabled"):
+        # No mirror here can match the checksum of the default release.
+        sandbox["version"] = small_release.SANDBOX_VERSION
+    return config
+
+
+def _full(key: str) -> str:
+    return f"gcp:{key}" if key in ("project", "region") else f"substrate-infra:{key}"
+
+
+def merged(base, edits):
+    if not isinstance(edits, dict):
+        return edits
+    result = dict(base) if isinstance(base, dict) else {}
+    for key, value in edits.items():
+        result[key] = merged(result.get(key), value)
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def _stack_config(stack: str, edits: dict) -> StackConfig:
+    values = {
+        key: value if isinstance(value, str) else json.dumps(value)
+        for key, value in config_of(stack, **edits).items()
+    }
+    secrets = frozenset(key for key in values if key.endswith(":geminiApiKey"))
+    return StackConfig(stack, f"stacks/Pulumi.{stack}.yaml", values, secrets)
+
+
+def settings_of(stack: str = "dev", **edits):
+    return stack_settings(_stack_config(stack, edits))
+
+
+def run(program, *, update=False, mirror="small", stack="dev", config=None, computed=None) -> Graph:
+    """Record any program: as a first preview, or with `update` as if the cloud had answered."""
+    with mock.patch.dict(os.environ, {MIRROR_VARIABLE: str(MIRRORS[mirror]())}):
+        recording = record(
+            program,
+            project="substrate-infra",
+            stack_name=stack,
+            config=config and config.values,
+            secret_keys=config.secret_keys if config else (),
+            cloud=computed or (cloud.computed if update else None),
+        )
+    return Graph(recording)
+
+
+def plan(stack: str = "dev", *, update=False, mirror="small", **edits) -> Graph:
+    """The real program on a shipped stack. Results are shared between tests: never change one."""
+    return _plan(stack, update, mirror, json.dumps(edits))
+
+
+@cache
+def _plan(stack, update, mirror, edits) -> Graph:
+    config = _stack_config(stack, json.loads(edits))
+    return run(main, update=update, mirror=mirror, stack=stack, config=config)
+
+
+def main():
+    runpy.run_path(str(ROOT / "__main__.py"))
+
+
+def write_project(folder: Path, stack: str = "dev", **edits) -> Path:
+    """A copy of this project with one stack, for the command to run in."""
+    (folder / "stacks").mkdir(parents=True, exist_ok=True)
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(ROOT / name, folder)
+    path = folder / "stacks" / f"Pulumi.{stack}.yaml"
+    path.write_text(yaml.safe_dump({"config": config_of(stack, **edits)}, sort_keys=False))
+    return path
