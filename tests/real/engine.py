@@ -1,0 +1,179 @@
+"""The real Pulumi CLI on a scratch project, with a file backend and stand-in providers.
+
+    engine = Engine.shipped(folder, "prod", ax={"enabled": True})
+    engine.up().ok()
+    engine.configure(ax={"enabled": False})
+    assert engine.run("preview", "--policy-pack", pack).status != 0
+
+It needs no pytest fixture, so scripts can use it too.
+"""
+
+import copy
+import json
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import yaml
+
+from substrate_infra.config.project import Project
+from substrate_infra.releases.source import MIRROR_VARIABLE
+from tests.real.providers.fake_cloud import FakeCloud
+from tests.real.providers.server import serving
+from tests.support import stacks
+from tests.support.tools import tool
+
+
+class Step(NamedTuple):
+    op: str
+    """`same`, `create`, `update`, `replace`, `delete`, `read` and so on."""
+    type: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    output: str
+    """All that the user would see, on either stream."""
+    events: list[dict]
+    """The engine's own, as `--event-log` writes them."""
+    changes: list[tuple[str, str]]
+    """What happened in the fake cloud: each `create`, `update` or `delete`, with the id."""
+
+    def ok(self) -> Self:
+        assert self.status == 0, self.output
+        return self
+
+    @property
+    def steps(self) -> list[Step]:
+        """What the engine did or, in a preview, would do."""
+        begun = (event.get("resourcePreEvent") for event in self.events)
+        return [
+            Step(step["op"], step["type"], step["urn"].split("::", 3)[3])
+            for step in (each["metadata"] for each in begun if each)
+        ]
+
+    @property
+    def errors(self) -> list[str]:
+        found = (event.get("diagnosticEvent") for event in self.events)
+        return [each["message"].strip() for each in found if each and each["severity"] == "error"]
+
+
+class Engine:
+    """One stack of the project in the folder `project`. All else is kept in the folder `work`."""
+
+    def __init__(self, project: Path, stack: str, work: Path, mirror: str = "small"):
+        self.project, self.stack, self.work = project, stack, work
+        self.cloud = FakeCloud()
+        self.edits: dict = {}
+        self.mirror = stacks.MIRRORS[mirror]()
+        self._tools = tool("pulumi") / "bin"
+        (work / "state").mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def of(cls, project: Path, stack: str, work: Path, mirror: str = "small") -> Self:
+        """A new stack of any project. One that has no `.venv` gets a link to ours."""
+        if not (project / ".venv").exists():
+            (project / ".venv").symlink_to(stacks.ROOT / ".venv")
+        engine = cls(project, stack, work, mirror)
+        engine.run("stack", "init", stack).ok()
+        return engine
+
+    @classmethod
+    def shipped(cls, work: Path, stack: str = "dev", mirror: str = "small", **edits) -> Self:
+        """A copy of this project with one shipped stack, edited as by `stacks.config_of`."""
+        stacks.write_project(work / "project", stack, **edits)
+        engine = cls.of(work / "project", stack, work, mirror)
+        engine.edits = edits
+        return engine
+
+    def fork(self, work: Path) -> Self:
+        """A copy of a shipped stack with its state and cloud, which spares another first `up`."""
+        shutil.copytree(self.work, work, symlinks=True, dirs_exist_ok=True)
+        fork = copy.deepcopy(self)
+        fork.project, fork.work = work / self.project.relative_to(self.work), work
+        return fork
+
+    @property
+    def stack_file(self) -> Path:
+        return Project.find(self.project).stack_file(self.stack)
+
+    def configure(self, **edits) -> None:
+        """Edit a shipped stack further. None undoes an earlier edit or removes a shipped key."""
+        self.edits = _overlaid(self.edits, edits)
+        content = yaml.safe_load(self.stack_file.read_text())
+        secrets = {
+            k: v for k, v in content["config"].items() if isinstance(v, dict) and "secure" in v
+        }
+        content["config"] = stacks.config_of(self.stack, **self.edits) | secrets
+        self.stack_file.write_text(yaml.safe_dump(content, sort_keys=False))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Nothing of the user's: no credentials, no plugins, and no reason to call out."""
+        return {
+            "PATH": f"{self._tools}:/usr/bin:/bin",
+            "HOME": str(self.work),
+            "USER": "tester",
+            "PULUMI_HOME": str(self.work / "home"),
+            "PULUMI_BACKEND_URL": (self.work / "state").as_uri(),
+            "PULUMI_CONFIG_PASSPHRASE": "passphrase",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            # For `--event-log`.
+            "PULUMI_DEBUG_COMMANDS": "true",
+            # The state is written once, at the end, and not twice for every step.
+            "PULUMI_EXPERIMENTAL": "true",
+            "PULUMI_SKIP_CHECKPOINTS": "true",
+            MIRROR_VARIABLE: str(self.mirror),
+        }
+
+    def run(self, *arguments: str | Path) -> Result:
+        """`pulumi ARGUMENTS`, in the project's folder."""
+        command = [self._tools / "pulumi", "--non-interactive", "--color=never", *arguments]
+        log, known = self.work / "events.json", len(self.cloud.log)
+        log.write_text("")
+        if arguments[0] in ("preview", "up", "destroy", "refresh"):
+            command += ["--stack", self.stack, "--event-log", log]
+        with serving(self.cloud, self.work / "home"):
+            done = subprocess.run(
+                command,
+                cwd=self.project,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                timeout=600,
+            )
+        events = [json.loads(line) for line in log.read_text().splitlines()]
+        return Result(done.returncode, done.stdout, events, self.cloud.log[known:])
+
+    def up(self, *arguments: str | Path) -> Result:
+        """With no preview first, which takes half the time and gives a mistake no second look."""
+        return self.run("up", "--yes", "--skip-preview", *arguments)
+
+    def destroy(self) -> Result:
+        return self.run("destroy", "--yes", "--skip-preview")
+
+    @property
+    def resources(self) -> list[dict]:
+        """As the backend has stored them."""
+        (file,) = (self.work / "state" / ".pulumi" / "stacks").glob(f"*/{self.stack}.json")
+        return json.loads(file.read_text())["checkpoint"].get("latest", {}).get("resources", [])
+
+    @property
+    def outputs(self) -> dict:
+        roots = (each for each in self.resources if each["type"] == "pulumi:pulumi:Stack")
+        return next(roots, {}).get("outputs", {})
+
+
+def _overlaid(base, edits):
+    """Unlike `stacks.merged`, this keeps a None, which still has a shipped key to remove."""
+    if not (isinstance(base, dict) and isinstance(edits, dict)):
+        return edits
+    return base | {key: _overlaid(base.get(key), value) for key, value in edits.items()}
