@@ -57,3 +57,12 @@ def token_issuer(project: str, location: str, cluster: str) -> str:
     """The issuer of a cluster's service account tokens, which also identifies it to IAM."""
     path = f"projects/{project}/locations/{location}/clusters/{cluster}"
     return f"https://container.googleapis.com/v1/{path}"
+
+
+# What GKE makes of a cluster or a pool that leaves these out.
+DEFAULT_POOL = "default-pool"
+DEFAULT_MACHINE_TYPE = "e2-medium"
+
+# On a Kubernetes account, it makes all of that account's pods act as a Google account.
+ACCOUNT_ANNOTATION = "iam.gke.io/gcp-service-account"
+SQL_IAM_FLAG = "cloudsql.iam_authentication"

@@ -42,6 +42,13 @@ AX_CREDENTIAL_LABELS = {"ax.io/credential": "true"}
 
 SANDBOX_CONTROLLER_NAMESPACE = "agent-sandbox-system"
 
+# The images whose tag is the version of the control plane or the node agents.
+IMAGES = ("ateapi", "atecontroller", "atelet", "atenet", "podcertcontroller")
+# How Google's installer marks the pools that run the control plane and no workers.
+WORKLOAD_TYPE_LABEL = "ate.dev/workloadType"
+SYSTEM_WORKLOAD_TYPES = ("ate-system-infra", "ate-postgres")
+SQL_INSTANCE_VARIABLE = "ATE_API_POSTGRES_CLOUDSQL_INSTANCE"
+
 # Ours, from here on.
 POOL_LABEL = "substrate-infra/pool"
 SYSTEM_POOL = "substrate-system"

@@ -1,0 +1,90 @@
+"""Reading the files that set the packs' levels and waivers."""
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from substrate_infra.config.project import Project
+from substrate_infra.errors import UserError
+from substrate_policies.configuration import NOTICES, ConfigError, Configuration, configure, nearest
+from substrate_policies.packs import PACKS
+
+_LARGEST_FILE = 2**20
+_PACK_OF = {rule.id: pack.name for pack in PACKS.values() for rule in pack.rules}
+_IN_EVERY_PACK = {"all", *(name for name, _ in NOTICES.values())}
+
+
+def configurations(
+    project: Project, stack: str, explicit: Sequence[Path]
+) -> dict[str, Configuration]:
+    """For each pack, from the explicit files or else from those beside the stack's own."""
+    beside = (project.stack_folder / f"Policy.{stack}.{pack}.json" for pack in PACKS)
+    found: dict[str, Configuration] = {}
+    for path in dict.fromkeys(explicit or filter(Path.exists, beside)):
+        label = str(path) if explicit else project.label(path)
+        try:
+            entries = _read(path, label)
+            for pack in _packs_of(path, entries):
+                if pack in found:
+                    raise UserError(f"{label}: Another file configures {pack}.\n  Merge the two.")
+                own = {key: entries[key] for key in entries if _PACK_OF.get(key, pack) == pack}
+                found[pack] = configure(PACKS[pack], own)
+        except ConfigError as error:
+            raise UserError(f"{label}: {error}") from None
+    return {name: found.get(name) or configure(pack, {}) for name, pack in PACKS.items()}
+
+
+def _packs_of(path: Path, entries: dict[str, Any]) -> list[str]:
+    """Pulumi pairs files with packs by position. Here the file's name or its rules tell."""
+    by_name = [pack for pack in PACKS if path.stem.rpartition(".")[2] == pack]
+    for key in entries:
+        if key in _IN_EVERY_PACK:
+            continue
+        if key not in _PACK_OF:
+            fix = nearest(key, [*_PACK_OF, *_IN_EVERY_PACK]) or "See `substrate-infra policies`."
+            raise ConfigError(f"{key!r:.80}", "There is no such rule.", fix)
+        if by_name and _PACK_OF[key] not in by_name:
+            raise ConfigError(key, f"This rule is in {_PACK_OF[key]}.", "Move it to that file.")
+    return by_name or sorted({_PACK_OF[key] for key in entries if key in _PACK_OF}) or list(PACKS)
+
+
+def _read(path: Path, label: str) -> dict[str, Any]:
+    def refuse(problem: str, fix: str) -> UserError:
+        return UserError(f"{label}: {problem}\n  {fix}")
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise refuse(f"{error.strerror}.", "Name a JSON file of levels and waivers.") from None
+    if len(data) > _LARGEST_FILE:
+        raise refuse("This is over 1 MiB.", "Name a JSON file of levels and waivers.")
+    if data.startswith(codecs.BOM_UTF8):
+        raise refuse("Pulumi refuses a byte order mark here.", "Save it as UTF-8 without one.")
+    try:
+        # To Pulumi, an empty file is an empty configuration.
+        entries = json.loads(data.decode().rstrip() or "{}", object_pairs_hook=_once)
+    except UnicodeDecodeError:
+        raise refuse("This is not UTF-8.", "Save it as UTF-8.") from None
+    except json.JSONDecodeError as error:
+        fix = "Write plain JSON, with no comments or trailing commas."
+        raise refuse(f"Line {error.lineno}: {error.msg}.", fix) from None
+    except RecursionError:
+        raise refuse("This is nested too deeply.", "See docs/policies.md.") from None
+    except ConfigError:
+        raise
+    except ValueError:
+        raise refuse("This holds a number that is too long.", "See docs/policies.md.") from None
+    if not isinstance(entries, dict):
+        raise refuse("This has to be a JSON object.", 'Write {"RULE": "advisory"}.')
+    return entries
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ConfigError(f"{key!r:.80}", "This key is repeated.", "Write it once.")
+    return dict(pairs)

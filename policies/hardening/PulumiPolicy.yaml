@@ -1,0 +1,5 @@
+description: All that loses data or lets someone in
+runtime:
+  name: python
+  options:
+    virtualenv: ../../.venv

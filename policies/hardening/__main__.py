@@ -1,0 +1,3 @@
+from substrate_policies.crossguard import serve
+
+serve("hardening")

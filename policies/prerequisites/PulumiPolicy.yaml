@@ -1,0 +1,5 @@
+description: All that Agent Substrate cannot run without
+runtime:
+  name: python
+  options:
+    virtualenv: ../../.venv

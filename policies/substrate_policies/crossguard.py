@@ -1,0 +1,123 @@
+"""Serving a pack to Pulumi's engine. Only this module needs `pulumi-policy`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pulumi_policy as policy
+from pulumi_policy.proxy import UNKNOWN_STRING_VALUE, UnknownValueError
+
+from substrate_policies.configuration import NOTICES, WAIVERS_SCHEMA, parse_waivers
+from substrate_policies.ledger import VIOLATION, Ledger, Result
+from substrate_policies.model import Resource, kind_of
+from substrate_policies.packs import PACKS, Pack
+from substrate_policies.rules import Rule
+from substrate_policies.stack import Stack
+
+
+def serve(name: str) -> None:
+    """Runs until the engine stops the process."""
+    policy.PolicyPack(f"substrate-{name}", Run(PACKS[name]).policies())
+
+
+class Run:
+    """One preview or update. The engine shows it each resource, and then the whole stack.
+
+    For the stack it sends outputs, which on a first preview are empty for every Kubernetes
+    object. So this keeps the inputs that it was shown, and stack rules judge those.
+    """
+
+    def __init__(self, pack: Pack) -> None:
+        self._pack = pack
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._ledgers: dict[str, Ledger] = {}
+        self._notices: list[Result] = []
+        self._stack: Stack | None = None
+
+    def policies(self) -> list[policy.Policy]:
+        kinds: dict[str, tuple[Any, Any]] = {
+            "resource": (policy.ResourceValidationPolicy, self._resource),
+            "stack": (policy.StackValidationPolicy, self._whole_stack),
+        }
+        rules = [
+            make(
+                rule.id,
+                rule.reason,
+                partial(validate, rule),
+                enforcement_level=policy.EnforcementLevel(rule.level),
+                config_schema=policy.PolicyConfigSchema({"waivers": WAIVERS_SCHEMA}),
+                severity=policy.Severity(rule.severity),
+                remediation_steps=rule.fix,
+            )
+            for rule in self._pack.rules
+            if rule.scope in kinds
+            for make, validate in [kinds[rule.scope]]
+        ]
+        # Last, since policies run in order and these report what the others have left.
+        notices = [
+            policy.StackValidationPolicy(name, about, partial(self._report_notices, status))
+            for status, (name, about) in NOTICES.items()
+        ]
+        return [*rules, *notices]
+
+    def _resource(self, rule: Rule, args: policy.ResourceValidationArgs, report: Any) -> None:
+        if args.urn not in self._inputs:
+            self._inputs[args.urn] = _inputs(args.resource_type, args.props)
+        inputs = self._inputs[args.urn]
+        resource = Resource(args.urn, args.resource_type, args.name, inputs, UNKNOWN_STRING_VALUE)
+        self._judge(rule, args.get_config(), resource, report)
+
+    def _whole_stack(self, rule: Rule, args: policy.StackValidationArgs, report: Any) -> None:
+        self._stack = self._stack or Stack(map(self._remembered, args.resources))
+        self._judge(rule, args.get_config(), self._stack, report)
+
+    def _remembered(self, each: policy.PolicyResource) -> Resource:
+        # Outputs are all there is for a resource that no resource rule was shown.
+        inputs = self._inputs.get(each.urn) or _inputs(each.resource_type, each.props)
+        sources = {
+            name: [source.urn for source in listed]
+            for name, listed in each.property_dependencies.items()
+        }
+        parent = each.parent.urn if each.parent else None
+        return Resource(
+            each.urn, each.resource_type, each.name, inputs, UNKNOWN_STRING_VALUE, sources, parent
+        )
+
+    def _judge(self, rule: Rule, config: Mapping[str, Any], target: object, report: Any) -> None:
+        if rule.id not in self._ledgers:
+            waivers = parse_waivers(rule.id, config.get("waivers", []))
+            self._ledgers.setdefault(rule.id, Ledger(rule, waivers))
+        for result in self._ledgers[rule.id].judge(target):
+            if result.status == VIOLATION:
+                report(f"{result.resource}: {result.message}", result.urn)
+            else:
+                self._notices.append(result)
+
+    def _report_notices(self, status: str, _: policy.StackValidationArgs, report: Any) -> None:
+        for result in self._all_notices():
+            if result.status == status:
+                report(f"{result.rule.id}: {result.resource}: {result.message}", result.urn)
+
+    def _all_notices(self) -> Iterator[Result]:
+        yield from self._notices
+        for ledger in self._ledgers.values():
+            yield from ledger.unused()
+
+
+def _inputs(token: str, props: Mapping[str, Any]) -> dict[str, Any]:
+    # A CRD's schema runs to hundreds of kilobytes, and no rule reads it.
+    keys = {"metadata"} & set(props) if kind_of(token) == "CustomResourceDefinition" else props
+    return {key: _plain(props, key) for key in keys}
+
+
+def _plain(holder: Any, key: str | int) -> Any:
+    """Out of the SDK's proxies, which raise on an unknown and are neither dicts nor lists."""
+    try:
+        value = holder[key]
+    except UnknownValueError:
+        return UNKNOWN_STRING_VALUE
+    if isinstance(value, Mapping):
+        return {name: _plain(value, name) for name in value}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [_plain(value, index) for index in range(len(value))]
+    return value

@@ -1,0 +1,51 @@
+"""What lies beyond one stack's resources."""
+
+from typing import NamedTuple
+
+from substrate_policies.rules import Found, Rule, Topic
+from substrate_policies.stack import Stack
+from substrate_policies.unknowns import Unknown, apart, named
+from substrate_policies.views.pools import CLUSTER
+
+topic = Topic("Beyond the stack")
+
+
+@topic.stack(
+    "everything-visible",
+    "medium",
+    "A resource rule says nothing about a resource that it is never shown.",
+    "Declare it in the stack, or check it another way and waive this.",
+)
+def _(stack: Stack) -> Found:
+    gaps = stack.hidden()
+    if not stack.of(CLUSTER):
+        gaps.append(Unknown(named(CLUSTER), "The cluster is not in this stack."))
+    for gap in gaps:
+        with apart():
+            raise gap
+    yield from ()
+
+
+class Tenancy(NamedTuple):
+    """A Google project of one stack, and the other stacks that have a cluster in it."""
+
+    project: str
+    others: list[str]
+
+
+def _shared(tenancies: list[Tenancy]) -> Found:
+    for project, others in tenancies:
+        if others:
+            yield named("project", project), f"It also holds stack {', '.join(others)}."
+
+
+topic.rules.append(
+    Rule(
+        "one-stack-per-project",
+        "high",
+        "project",
+        "Workload Identity names no cluster, so two clusters in one project share their grants.",
+        "Give each stack its own Google project.",
+        _shared,
+    )
+)

@@ -1,0 +1,5 @@
+"""All that Substrate cannot run without."""
+
+from substrate_policies.prerequisites import cluster
+
+TOPICS = (cluster.topic,)

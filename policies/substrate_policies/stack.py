@@ -1,0 +1,105 @@
+"""All of a stack's resources, indexed so that no rule has to scan them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar
+
+from substrate_policies.model import Resource, Value
+from substrate_policies.unknowns import Unknown, first, named
+
+T = TypeVar("T")
+
+# Each stands for objects that only its provider can list, as its children if at all.
+_INSTALLERS = ("kubernetes:helm.sh/", "kubernetes:yaml", "kubernetes:kustomize")
+
+
+class Stack:
+    """`left_out` names the upstream releases, such as `substrate v1.0.1`, that a plan lacks."""
+
+    def __init__(self, resources: Iterable[Resource], left_out: Iterable[str] = ()) -> None:
+        self.resources = list(resources)
+        self.left_out = sorted(left_out)
+        self.memo: dict[object, Any] = {}
+        self._by_urn = {each.urn: each for each in self.resources}
+        self._by_kind: dict[str, list[Resource]] = defaultdict(list)
+        self._by_name: dict[tuple[str, str | None], list[Resource]] = defaultdict(list)
+        for each in sorted(self.resources, key=lambda resource: resource.label):
+            name = each["metadata.name"]
+            self._by_kind[each.kind].append(each)
+            self._by_name[each.kind, None if name.unknown else name.text()].append(each)
+        parents = {each.parent for each in self.resources}
+        self._opaque = [
+            each
+            for each in self.resources
+            if each.type.startswith(_INSTALLERS) and each.urn not in parents
+        ]
+
+    def of(self, *kinds: str) -> list[Resource]:
+        return [each for kind in kinds for each in self._by_kind.get(kind, ())]
+
+    def sources(self, value: Value, kind: str) -> list[Resource]:
+        """The resources of that kind that the value's top-level input was made from."""
+        found = map(self._by_urn.get, value.owner.sources.get(value.path[0], ()))
+        return [each for each in found if each and each.kind == kind]
+
+    def refers(self, value: Value, target: Resource, name_in: Callable[[str], str] = str) -> bool:
+        """Whether the value names the target: by its text if known, or else by its sources."""
+        name = target["name"]
+        if value.unknown or not name.hint():
+            if sources := self.sources(value, target.kind):
+                return target in sources
+        return name_in(value.text()) == name.text() != ""
+
+    def namespace(self, obj: Resource) -> str:
+        value = obj["metadata.namespace"]
+        if value.unknown and len(sources := self.sources(value, "Namespace")) == 1:
+            value = sources[0]["metadata.name"]
+        return value.text("default")
+
+    def find(
+        self, kind: str, name: str, namespace: str | None = None, upstream: str | None = None
+    ) -> Resource | None:
+        """A Kubernetes object. `upstream` names the project whose manifests would hold it."""
+        found = first(
+            (*self._by_name.get((kind, name), ()), *self._by_name.get((kind, None), ())),
+            lambda obj: (
+                (namespace is None or self.namespace(obj) == namespace)
+                and obj["metadata.name"].text() == name
+            ),
+        )
+        if found is None:
+            self.confirm_absence(upstream)
+        return found
+
+    def confirm_absence(self, upstream: str | None = None) -> None:
+        """Raises `Unknown` if an object that was not found may be among those we cannot see."""
+        for unknown in self.hidden(upstream or "-"):
+            raise unknown
+
+    def hidden(self, upstream: str = "") -> list[Unknown]:
+        fetch = "Its objects are not in this plan. Run `substrate-infra plan --fetch`."
+        return [
+            *(
+                Unknown(named(*release.split()), fetch)
+                for release in self.left_out
+                if release.startswith(upstream)
+            ),
+            *(
+                Unknown(each, "The objects that it installs are not shown.")
+                for each in self._opaque
+            ),
+        ]
+
+
+def once(view: Callable[[Stack], T]) -> Callable[[Stack], T]:
+    """Works a view out once for each stack, however many rules ask for it."""
+
+    @wraps(view)
+    def remembered(stack: Stack) -> T:
+        if view not in stack.memo:
+            stack.memo[view] = view(stack)
+        result: T = stack.memo[view]
+        return result
+
+    return remembered

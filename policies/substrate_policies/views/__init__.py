@@ -1,0 +1,1 @@
+"""What resources mean together: node pools, pods, grants and the install. No verdicts."""

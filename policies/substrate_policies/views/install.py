@@ -1,0 +1,93 @@
+"""Which Substrate a stack installs, and its parts."""
+
+from collections.abc import Iterator
+
+from substrate_infra.facts import substrate as ate
+from substrate_infra.releases.lines import LINES, Line
+from substrate_infra.releases.substrate import line_of
+from substrate_policies.model import Resource, Value
+from substrate_policies.stack import Stack, once
+from substrate_policies.unknowns import STACK, Unknown
+from substrate_policies.views.pods import Pod, all_pods, apps, entry, image_parts
+from substrate_policies.views.pools import all_pools
+
+UPSTREAM = "substrate"
+_IMAGES = {*ate.IMAGES, *(image for row in LINES for image in row.worker_images.values())}
+
+
+@once
+def release_images(stack: Stack) -> list[Value]:
+    """The images that are Substrate's own, the control plane's before the workers'."""
+    images = [each["image"] for pod in all_pods(stack) for each in pod.containers]
+    images += [pool["spec.workerImage"] for pool in stack.of("WorkerPool")]
+    return [image for image in images if image_parts(image.hint())[0] in _IMAGES]
+
+
+def api_version(obj: Resource) -> str:
+    return obj.type.split(":")[1]
+
+
+@once
+def line(stack: Stack) -> Line:
+    def clues() -> Iterator[Line | None]:
+        for image in release_images(stack):
+            yield line_of(image_parts(image.text())[1])
+        for pool in stack.of("WorkerPool"):
+            yield from (row for row in LINES if row.crd_api_version == api_version(pool))
+        for nodes in all_pools(stack):
+            yield line_of(nodes.node_label(ate.VERSION_LABEL).hint())
+
+    for row in filter(None, clues()):
+        return row
+    raise Unknown(STACK, "No image, WorkerPool or node label says which Substrate release this is.")
+
+
+def home(app: str) -> str:
+    return ate.SIGNER_NAMESPACE if app == ate.SIGNER else ate.NAMESPACE
+
+
+def parts(stack: Stack, app: str) -> list[Pod]:
+    """The workloads of one of Substrate's applications. Empty only if there truly are none."""
+    found = apps(stack, app, home(app))
+    if not found:
+        stack.confirm_absence(UPSTREAM)
+    return found
+
+
+def needed_apps(row: Line) -> list[str]:
+    always = (ate.SIGNER, ate.API, ate.CONTROLLER, ate.ATELET, ate.ROUTER, ate.EGRESS)
+    return list(dict.fromkeys((*always, *(flag.deployment for flag in row.flags))))
+
+
+def api_setting(stack: Stack, key: str) -> Value | None:
+    """A value of the ConfigMap or the Secret that the API takes its environment from."""
+    for kind, name in (("Secret", ate.API_SECRET_ENV), ("ConfigMap", ate.API_ENV)):
+        holder = stack.find(kind, name, ate.NAMESPACE)
+        value = holder and entry(holder, key)
+        # A Secret that is unknown as a whole must not hide what the ConfigMap is known to say.
+        if value and value.given and (kind == "ConfigMap" or len(value.path) > 1):
+            return value
+    return None
+
+
+def templated(stack: Stack, placeholder: str) -> list[Value]:
+    """The API's settings that the line's row fills from `{placeholder}`."""
+    row = line(stack)
+    templates = {**row.api_env, **row.api_secret_env}
+    keys = [key for key, text in templates.items() if f"{{{placeholder}}}" in text]
+    return [value for key in keys if (value := api_setting(stack, key))]
+
+
+def sandbox_class(pool: Resource) -> str:
+    listed = pool["spec.sandboxClasses"].items()
+    return (listed[0]["name"] if listed else pool["spec.sandboxClass"]).text("gvisor")
+
+
+def ax_pods(stack: Stack) -> list[Pod]:
+    names = (ate.AX_SERVER, ate.AX_CONTROLLER)
+    return [pod for name in names for pod in apps(stack, name, ate.AX_NAMESPACE)]
+
+
+def has_ax(stack: Stack) -> bool:
+    namespaces = (each["metadata.name"].hint() for each in stack.of("Namespace"))
+    return ate.AX_NAMESPACE in namespaces or bool(ax_pods(stack))
