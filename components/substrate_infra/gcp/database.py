@@ -73,7 +73,7 @@ class Database(Component):
                     "backup_retention_settings": {"retained_backups": database.backups},
                 },
                 # Sunday at 04:00 UTC. Without a window, maintenance may come at any time.
-                "maintenance_window": {"day": 7, "hour": 4},
+                "maintenance_window": {"day": 7, "hour": 4, "update_track": "stable"},
             },
             opts=self.child(stateful=True),
         )

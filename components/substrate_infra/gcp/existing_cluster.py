@@ -62,6 +62,11 @@ def _faults(
             f"{name} does not serve the certificate beta APIs.",
             f"{update} --enable-kubernetes-unstable-apis={','.join(gke.BETA_APIS)}`.",
         )
+    if any(block.channel == "UNSPECIFIED" for block in cluster.release_channels or ()):
+        yield (
+            f"{name} is in no release channel, so GKE refuses to hold back its pools' upgrades.",
+            f"{update} --release-channel=regular`.",
+        )
     pool = gke.workload_pool(settings.project)
     if pool not in [block.workload_pool for block in cluster.workload_identity_configs or ()]:
         yield f"{name} has Workload Identity off.", f"{update} --workload-pool={pool}`."

@@ -10,7 +10,8 @@ from substrate_infra.config.settings import Settings
 class Network(Component):
     """Creates the VPC or, with `network.existing`, only points at it."""
 
-    APIS = ("compute", "servicenetworking")
+    # The provider looks up the project's number for the peering.
+    APIS = ("compute", "servicenetworking", "cloudresourcemanager")
 
     network: pulumi.Input[str]
     subnet: pulumi.Input[str]
@@ -109,7 +110,8 @@ class Network(Component):
             # Google holds on to the connection for days after Cloud SQL is gone. Deleting it
             # then fails, and abandoning it blocks the VPC's deletion.
             deletion_policy="REMOVE_PEERING",
-            opts=self.child(stateful=True),
+            # A VPC refuses a change to its peerings while its routes change, as with a new subnet.
+            opts=self.child(after=[subnet], stateful=True),
         )
         self.peered_network = once_ready(self.network, peering)
 

@@ -16,6 +16,11 @@ SHIELDED: "gcp.container.NodePoolNodeConfigShieldedInstanceConfigArgsDict" = {
     "enable_secure_boot": True,
     "enable_integrity_monitoring": True,
 }
+# Compute Engine has no Shielded VM on x86 bare metal, and the provider's default asks for it.
+_BARE_METAL: "gcp.container.NodePoolNodeConfigShieldedInstanceConfigArgsDict" = {
+    "enable_secure_boot": False,
+    "enable_integrity_monitoring": False,
+}
 
 # Above roughly 800 sandboxes, a node runs out of neighbour entries and inotify watches.
 _DENSITY_SYSCTLS = {
@@ -72,7 +77,7 @@ class NodePool(Component):
             "image_type": "COS_CONTAINERD",
             "service_account": node_account,
             "oauth_scopes": SCOPES,
-            "shielded_instance_config": SHIELDED,
+            "shielded_instance_config": _BARE_METAL if shape.machine.metal else SHIELDED,
             "workload_metadata_config": {"mode": "GKE_METADATA"},
         }
         if workers:
@@ -134,8 +139,8 @@ class NodePool(Component):
                 replace_on_changes=refused if guarded else None,
                 # A new minimum changes it, and that would replace the pool.
                 ignore_changes=["initialNodeCount"],
-                # Draining a node can take an hour.
-                custom_timeouts=pulumi.CustomTimeouts(update="3h", delete="90m"),
+                # Draining one node can take an hour, and the provider gives up after two.
+                custom_timeouts=pulumi.CustomTimeouts(update="3h", delete="3h"),
             ),
         )
         self.register_outputs({})
