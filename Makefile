@@ -11,7 +11,7 @@ PACKAGES_postgres := postgresql=18
 PACKAGES_redis := redis-server=8
 PACKAGES_actionlint := actionlint
 
-.PHONY: plan test test-fast lint tools
+.PHONY: plan test test-fast lint generate bench tools
 
 plan: .venv/installed
 	@$(BIN)/substrate-infra plan $(STACK)
@@ -27,6 +27,22 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Rewrites the files that are made from the code. A test fails while any of them is stale.
+generate: .venv/installed
+	$(BIN)/substrate-infra settings > docs/settings.md
+	$(BIN)/substrate-infra settings --schema > stacks/schema.json
+	$(BIN)/substrate-infra policies --format markdown > docs/policies.md
+	$(BIN)/python -m tests.unit.test_stored_names
+
+bench: .venv/installed tools .tools/checkov/installed
+	$(BIN)/python -m benchmarks.run
+
+# In an environment of its own, since its pins and Pulumi's do not agree.
+.tools/checkov/installed:
+	$(PYTHON) -m venv .tools/checkov
+	.tools/checkov/bin/pip install --quiet checkov==3.4.5
+	@touch $@
+
 ifneq ($(shell command -v micromamba),)
 tools: $(TOOLS:%=.tools/%/installed)
 else
@@ -40,8 +56,11 @@ endif
 		$(PACKAGES_$*) >/dev/null
 	@touch $@
 
-.venv/installed: pyproject.toml requirements.txt
+# Installing copies the files that `init` hands out, so a change to one needs a new install.
+.venv/installed: pyproject.toml requirements.txt Pulumi.yaml __main__.py .github/workflows/* \
+		policies/*/PulumiPolicy.yaml policies/*/__main__.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11" or 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[policies]'
+	@$(BIN)/python -m compileall -q components policies cli
 	@touch $@

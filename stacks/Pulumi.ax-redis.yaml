@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # AX v0.3.0 on Redis, which needs Substrate 0.2, beside Agent Sandbox.
 # AX publishes no images for this release. docs/ax.md says how to build the three named below.
 config:

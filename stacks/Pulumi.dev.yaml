@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # Zonal and disposable: `pulumi destroy` removes everything, data included.
 config:
   gcp:project: acme-agents-dev

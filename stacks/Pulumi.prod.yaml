@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # Regional and highly available. Nothing that holds state can be deleted or replaced.
 config:
   gcp:project: acme-agents-prod

@@ -21,21 +21,50 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    about = "show what a stack builds, with no credentials, network or Pulumi CLI"
-    plan = commands.add_parser("plan", help=about, description=about)
-    which = plan.add_mutually_exclusive_group()
-    which.add_argument("stack", nargs="?", help="default: dev, or the only stack")
-    which.add_argument("--all", action="store_true", help="plan every stack")
-    plan.add_argument("--fetch", action="store_true", help="download upstream's manifests first")
-    plan.add_argument("--format", choices=("text", "json", "markdown"), default="text")
-    plan.add_argument(
-        "--json",
-        dest="format",
-        action="store_const",
-        const="json",
-        help="the same as --format json",
+    def command(name: str, about: str, *formats: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
+        if formats:
+            added.add_argument("--format", choices=formats, default="text")
+            added.add_argument(
+                "--json", dest="format", action="store_const", const="json", help="--format json"
+            )
+        return added
+
+    every_format = ("text", "json", "markdown")
+    about = "show and check what a stack builds, with no credentials, network or Pulumi CLI"
+    add = command("plan", about, *every_format).add_argument
+    add("stacks", nargs="*", metavar="STACK", help="default: dev, or the only stack")
+    add("--all", action="store_true", help="plan every stack")
+    add("--fetch", action="store_true", help="download upstream's manifests if they are missing")
+    add("--against", metavar="REF", help="list each change since a git ref, with its consequence")
+    add("--strict", action="store_true", help="also fail if a mandatory rule cannot be judged")
+    add("--no-policies", action="store_true", help="run neither policy pack")
+    add(
+        "--policy-pack-config",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="levels and waivers; default: Policy.STACK.PACK.json beside the stack file",
     )
-    plan.add_argument("-C", "--cwd", type=Path, default=Path(), help="the project's folder")
+    add("-C", "--cwd", type=Path, default=Path(), metavar="DIR", help="the project's folder")
+
+    command("policies", "list the rules of both policy packs", *every_format)
+
+    add = command("settings", "describe every key of a stack file").add_argument
+    add("--schema", action="store_true", help="as a JSON Schema, for an editor")
+
+    add = command("doctor", "check a live cluster, and change nothing", "text", "json").add_argument
+    add("--kubeconfig", type=Path, metavar="FILE", help="default: as kubectl finds it")
+    add("--context", help="default: the kubeconfig's current one")
+    add("--substrate", metavar="VERSION", help="before an install, the release to judge for")
+
+    add = command("init", "write a Pulumi project that depends on this package").add_argument
+    add("folder", type=Path, metavar="DIR")
+    add("--project", required=True, help="the Google Cloud project's id")
+    add("--region", required=True, help="such as us-central1")
+    add("--zone", help="make the cluster zonal")
+    add("--stack", default="dev", help="default: dev")
     return root
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import runpy
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from substrate_cli.plan import Plan
@@ -23,17 +24,21 @@ def find_project(folder: Path) -> Project:
     return project
 
 
-def checked_settings(project: Project, config: StackConfig) -> Settings | None:
-    """As the program will read them, but without waiting for Pulumi's SDKs to load."""
-    ours = project.name == NAMESPACE or any(
-        key.startswith(f"{NAMESPACE}:") for key in config.values
-    )
-    return stack_settings(config) if ours else None
+def check_stacks(project: Project, stacks: Sequence[str]) -> None:
+    """Report what is wrong in all of their files at once, before Pulumi's SDKs load."""
+    errors = []
+    for stack in stacks:
+        try:
+            _settings(project, project.config(stack))
+        except UserError as error:
+            errors.append(str(error))
+    if errors:
+        raise UserError("\n".join(errors))
 
 
 def plan_stack(project: Project, stack: str, fetch: bool = False) -> Plan:
     config = project.config(stack)
-    settings = checked_settings(project, config)
+    settings = _settings(project, config)
     main = project.main / "__main__.py" if project.main.is_dir() else project.main
     if not main.is_file():
         raise UserError(f"{project.label(main)} is missing.\n  `plan` runs Python programs only.")
@@ -41,11 +46,13 @@ def plan_stack(project: Project, stack: str, fetch: bool = False) -> Plan:
     from substrate_cli.recorder import record
 
     def program() -> None:
+        loaded = set(sys.modules)
         sys.path.insert(0, str(main.parent))
         try:
             runpy.run_path(str(main), run_name="__main__")
         finally:
             sys.path.remove(str(main.parent))
+            _forget_modules_in(main.parent, keep=loaded)
 
     access = source.Access(download=fetch, progress=lambda line: print(line, file=sys.stderr))
     # What the program prints must not end up inside a JSON plan.
@@ -70,3 +77,16 @@ def plan_stack(project: Project, stack: str, fetch: bool = False) -> Plan:
         left_out=access.left_out,
         has_environment=config.has_environment,
     )
+
+
+def _settings(project: Project, config: StackConfig) -> Settings | None:
+    namespaces = {project.name, *(key.partition(":")[0] for key in config.values)}
+    return stack_settings(config) if NAMESPACE in namespaces else None
+
+
+def _forget_modules_in(folder: Path, keep: set[str]) -> None:
+    """A program's modules may register resources as they load, so each stack needs them anew."""
+    own = {path.stem for path in folder.iterdir()}
+    for name in sys.modules.keys() - keep:
+        if name.partition(".")[0] in own:
+            del sys.modules[name]

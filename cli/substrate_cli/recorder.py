@@ -50,7 +50,12 @@ def record(
     monitor = _Monitor(cloud)
 
     async def run() -> None:
-        asyncio.get_running_loop().set_default_executor(_Inline())
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(_Inline())
+        # An error is raised once. Each output that depends on it would log it again.
+        loop.set_exception_handler(lambda loop, context: None)
+        # A run that failed leaves its unfinished outputs in the SDK's default set.
+        settings.SETTINGS.outputs = set()
         pulumi.runtime.set_all_config(dict(config or {}), list(secret_keys))
         settings.set_root_resource(None)  # type: ignore[arg-type]
         mocks.set_mocks(

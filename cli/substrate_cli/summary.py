@@ -16,8 +16,9 @@ def summary(plan: Plan) -> Iterator[Row]:
     custom = [each for each in plan.resources if each.custom]
     if plan.settings:
         yield from _of_settings(plan.settings)
-    kinds = Counter(short_type(each.type) for each in custom if each.options.get("protect"))
-    protected = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+    guarded = [each.type for each in custom if each.options.get("protect")]
+    kinds = Counter(map(short_type, sorted(guarded)))
+    protected = ", ".join(kind + f"({count})" * (count > 1) for kind, count in kinds.items())
     yield "Protected", [protected or "nothing: `pulumi destroy` deletes all data"]
     yield "Resources", [str(len(custom))]
     if plan.left_out:

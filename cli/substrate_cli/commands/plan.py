@@ -2,19 +2,64 @@
 
 import json
 from argparse import Namespace
+from contextlib import ExitStack
 
-from substrate_cli.planner import find_project, plan_stack
-from substrate_cli.summary import summary
-from substrate_cli.tree import tree
+from substrate_cli.planner import check_stacks, find_project, plan_stack
+from substrate_infra.config.problems import one_of
+from substrate_infra.config.project import Project
+from substrate_infra.errors import UserError
 
 
 def run(options: Namespace) -> int:
     project = find_project(options.cwd)
-    plan = plan_stack(project, options.stack or "dev", options.fetch)
+    stacks = _stacks(project, options)
+    check_stacks(project, stacks)
+
+    # Only now, so that a mistake in the settings is reported without waiting for these.
+    from substrate_cli.changes.baseline import planning_at
+    from substrate_cli.changes.compare import compare
+    from substrate_cli.report import Report
+    from substrate_cli.verdicts import judge
+
+    ref = options.against
+    with ExitStack() as cleanup:
+        if ref is not None:
+            wait = cleanup.enter_context(planning_at(ref, project, stacks, options.fetch))
+        plans = [plan_stack(project, stack, options.fetch) for stack in stacks]
+        verdicts = (
+            None if options.no_policies else judge(plans, project, options.policy_pack_config)
+        )
+        bases = None if ref is None else wait()
+
+    reports = [
+        Report(
+            plan,
+            verdicts[index] if verdicts else None,
+            None if bases is None else compare(ref, bases.get(plan.stack), plan),
+        )
+        for index, plan in enumerate(plans)
+    ]
     if options.format == "json":
-        print(json.dumps(plan.as_json(), indent=2))
+        documents = [report.as_json() for report in reports]
+        print(json.dumps(documents if options.all or len(stacks) > 1 else documents[0], indent=1))
     else:
-        print(*tree(plan.resources), sep="\n")
-        for label, lines in summary(plan):
-            print(f"{label:<12}" + ("\n" + " " * 12).join(lines))
-    return 0
+        render = Report.text if options.format == "text" else Report.markdown
+        print("\n\n".join("\n".join(render(report)) for report in reports))
+    return int(any(report.failed(options.strict) for report in reports))
+
+
+def _stacks(project: Project, options: Namespace) -> list[str]:
+    if options.stacks and options.all:
+        raise UserError("Name the stacks or give --all, not both.")
+    if options.no_policies and (options.strict or options.policy_pack_config):
+        raise UserError("--strict and --policy-pack-config mean nothing with --no-policies.")
+    if options.stacks:
+        return list(dict.fromkeys(options.stacks))
+    stacks = project.stacks()
+    if not stacks:
+        raise UserError(f"There is no stack file in {project.stack_folder}.")
+    if options.all or len(stacks) == 1:
+        return stacks
+    if "dev" not in stacks:
+        raise UserError(f"Name a stack ({one_of(stacks)}), or give --all.")
+    return ["dev"]

@@ -7,7 +7,7 @@ from pydantic import Field
 from substrate_infra.config.pools import PoolSettings
 from substrate_infra.config.substrate import ClientNamespace
 from substrate_infra.config.values import (
-    Count,
+    WHOLE,
     Cpu,
     DnsLabel,
     Image,
@@ -27,13 +27,13 @@ class SandboxTemplateSettings(Section):
     """The sandbox's image. It runs as user 1000."""
     command: list[Text] = []
     """Replaces the image's entry point."""
-    port: Annotated[Count, Field(ge=1, le=65535)] | None = None
+    port: Annotated[int, Field(ge=1, le=65535), WHOLE] | None = None
     """The port that it serves."""
     cpu: Cpu = "500m"
     """Its CPU limit."""
     memory: Size = "1Gi"
     """Its memory limit."""
-    warm: Annotated[Count, Field(ge=0, le=10_000)] = 0
+    warm: Annotated[int, Field(ge=0, le=10_000), WHOLE] = 0
     """How many to keep started and waiting for a claim."""
 
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from substrate_infra.config.problems import Invalid, one_of, shown
 from substrate_infra.config.substrate import SubstrateVersion
 from substrate_infra.config.values import (
-    Count,
+    WHOLE,
     Cpu,
     LabelKey,
     LabelValue,
@@ -67,7 +67,9 @@ def _unreserved_pool(name: str) -> str:
 
 MachineType = Annotated[Lower, AfterValidator(_known_machine)]
 NodePoolName = Annotated[Text, cloud_name(40), AfterValidator(_unreserved_pool)]
-NodeCount = Annotated[Count, Field(ge=0, le=5000)]
+_Nodes = Annotated[int, Field(ge=0, le=5000), WHOLE]
+_SomeNodes = Annotated[int, Field(ge=1, le=5000), WHOLE]
+_DiskSize = Annotated[int, Field(ge=20, le=65536), WHOLE]
 _OwnKey = Annotated[LabelKey, AfterValidator(_unreserved_key)]
 _Labels = Annotated[dict[_OwnKey, LabelValue], Field(max_length=60)]
 
@@ -86,13 +88,13 @@ class Taint(Section):
 class PoolSettings(Section):
     machine_type: MachineType = "e2-standard-4"
     """The nodes' machine type."""
-    min_nodes: NodeCount = 0
+    min_nodes: _Nodes = 0
     """The fewest nodes, over all zones."""
-    max_nodes: Annotated[NodeCount, Field(ge=1)] = 3
+    max_nodes: _SomeNodes = 3
     """The most nodes, over all zones."""
     disk_type: Annotated[str, any_case(*machines.DISK_TYPES)] | None = None
     """The boot disk's type. By default GKE picks one that suits the machine."""
-    disk_size_gb: Annotated[Count, Field(ge=20, le=65536)] = 100
+    disk_size_gb: _DiskSize = 100
     """The boot disk's size."""
     zones: Annotated[list[Zone], Field(max_length=10)] = []
     """The zones to use, for a machine type that some lack. By default, the cluster's."""
@@ -117,14 +119,17 @@ class PoolSettings(Section):
 
 
 class SystemPoolSettings(PoolSettings):
-    min_nodes: Annotated[NodeCount, Field(ge=1)] = 1
+    min_nodes: _SomeNodes = 1
     """The fewest nodes, over all zones."""
+    # Six nodes of 100 GB would pass a new project's quota for SSD.
+    disk_size_gb: _DiskSize = 50
+    """The boot disk's size."""
 
 
 class NodePoolSettings(PoolSettings):
     machine_type: Annotated[Lower, AfterValidator(_worker_machine)] = "c3-standard-4"
     """The nodes' machine type: x86, not E2, and with 4 vCPUs or more."""
-    min_nodes: NodeCount = 1
+    min_nodes: _Nodes = 1
     """The fewest nodes, over all zones."""
     sandbox_class: Annotated[Literal["gvisor", "microvm"], any_case("gvisor", "microvm")] = "gvisor"
     """What isolates the actors on this pool."""
@@ -148,7 +153,7 @@ class NodePoolSettings(PoolSettings):
 class WorkerPoolSettings(Section):
     node_pool: Text
     """The node pool that the workers run on."""
-    replicas: Annotated[Count, Field(ge=0, le=100_000)] = 2
+    replicas: Annotated[int, Field(ge=0, le=100_000), WHOLE] = 2
     """How many workers to run."""
     cpu: Cpu | None = None
     """Each worker's CPU. By default, 3/8 of a node's, so that two workers share a node."""

@@ -15,15 +15,19 @@ GEMINI_KEY = "geminiApiKey"
 _FROM_PROVIDER = ("project", "region")
 
 
+def full_key(key: str) -> str:
+    return f"{'gcp' if key in _FROM_PROVIDER else NAMESPACE}:{key}"
+
+
 def stack_settings(config: StackConfig) -> Settings:
     data: dict[str, Any] = {"name": config.stack}
     problems = []
-    for full_key, text in sorted(config.values.items()):
-        namespace, _, key = full_key.partition(":")
-        secret = full_key in config.secret_keys
+    for written, text in sorted(config.values.items()):
+        namespace, _, key = written.partition(":")
+        secret = written in config.secret_keys
         if problem := _misplaced(namespace, key, secret):
             problems.append(problem)
-        elif namespace == ("gcp" if key in _FROM_PROVIDER else NAMESPACE) and key != GEMINI_KEY:
+        elif written == full_key(key) and key != GEMINI_KEY:
             data[key] = _decoded(text) if text else data.get(key)
 
     try:
@@ -38,23 +42,23 @@ def stack_settings(config: StackConfig) -> Settings:
 
 def _misplaced(namespace: str, key: str, secret: bool) -> Problem | None:
     """What is wrong with a key itself, whatever its value."""
-    full_key = shown(f"{namespace}:{key}")
+    written = shown(f"{namespace}:{key}")
     if namespace == NAMESPACE and key in _FROM_PROVIDER:
         fix = f"Write gcp:{key}."
-        return Problem(full_key, "This belongs to Google's provider.", fix, (f"gcp:{key}",))
+        return Problem(written, "This belongs to Google's provider.", fix, (f"gcp:{key}",))
     if namespace == NAMESPACE and key == GEMINI_KEY:
         fix = f"Run `pulumi config set --secret {GEMINI_KEY}`, and revoke the key if it was pushed."
         return None if secret else Problem(key, "This is stored in clear.", fix)
     if namespace == NAMESPACE and secret and nearest(key, [GEMINI_KEY]):
         return Problem(shown(key), "There is no such setting.", f"Did you mean {GEMINI_KEY}?")
-    if secret and namespace == ("gcp" if key in _FROM_PROVIDER else NAMESPACE):
+    if secret and f"{namespace}:{key}" == full_key(key):
         return Problem(
-            full_key.removeprefix(f"{NAMESPACE}:"),
+            written.removeprefix(f"{NAMESPACE}:"),
             "This holds an encrypted value, which would reach the state in clear.",
             f"Set it without --secret. The only secret setting is {GEMINI_KEY}.",
         )
     if namespace != NAMESPACE and _is_setting(key) and _resembles(namespace, NAMESPACE):
-        return Problem(full_key, "Nothing reads this key.", f"Did you mean {NAMESPACE}:{key}?")
+        return Problem(written, "Nothing reads this key.", f"Did you mean {NAMESPACE}:{key}?")
     return None
 
 

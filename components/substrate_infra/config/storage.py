@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, Field
 
 from substrate_infra.config.problems import Invalid, one_of, shown
-from substrate_infra.config.values import Count, Lower, Section, Text, any_case, matching
+from substrate_infra.config.values import WHOLE, Lower, Section, Text, any_case, matching
 
 _CUSTOM_TIER = re.compile(r"db-custom-([0-9]{1,3})-([0-9]{1,7})")
 _PLUS_CPUS = (2, 4, 8, 16, 32, 48, 64, 80, 96, 128)
@@ -39,7 +39,7 @@ class SnapshotSettings(Section):
         | None
     ) = None
     """The name of the bucket to create, should the derived one be taken."""
-    soft_delete_days: Annotated[Count, AfterValidator(_soft_delete_days)] = 0
+    soft_delete_days: Annotated[int, AfterValidator(_soft_delete_days), WHOLE] = 0
     """How long replaced snapshots stay recoverable, and billed. Every suspend replaces one."""
 
 
@@ -82,9 +82,9 @@ class DatabaseSettings(Section):
     """By default, the edition that offers the tier."""
     high_availability: bool = False
     """Keeps a standby in a second zone."""
-    disk_size_gb: Annotated[Count, Field(ge=10, le=65536)] = 10
+    disk_size_gb: Annotated[int, Field(ge=10, le=65536), WHOLE] = 10
     """The disk's first size. It grows by itself."""
-    backups: Annotated[Count, Field(ge=8, le=365)] = 14
+    backups: Annotated[int, Field(ge=8, le=365), WHOLE] = 14
     """How many daily backups to keep. Point-in-time recovery covers the last seven days."""
     flags: dict[
         Annotated[

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field
 
 from substrate_infra.config.problems import Invalid, shown
 from substrate_infra.config.values import (
+    WHOLE,
     Cidr,
-    Count,
     DnsLabel,
     LabelKey,
     LabelValue,
@@ -94,7 +94,7 @@ _RouterClient = Annotated[
         "Use NAMESPACE/ACCOUNT, or a spiffe:// id.",
     ),
 ]
-_Replicas = Annotated[Count, Field(ge=1, le=100)]
+_Replicas = Annotated[int, Field(ge=1, le=100), WHOLE]
 
 
 class Replicas(Section):

@@ -60,7 +60,7 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-Count = Annotated[int, BeforeValidator(_not_boolean)]
+WHOLE = BeforeValidator(_not_boolean)
 
 
 def matching(pattern: str | re.Pattern[str], what: str, fix: str) -> AfterValidator:
