@@ -132,3 +132,48 @@ def write_project(folder: Path, stack: str = "dev", **edits) -> Path:
     path = folder / "stacks" / f"Pulumi.{stack}.yaml"
     path.write_text(yaml.safe_dump({"config": config_of(stack, **edits)}, sort_keys=False))
     return path
+
+
+def everything(**options) -> Graph:
+    """One stack on 1.x with every option on, so that many tests can share its plan."""
+    return plan("prod", **options, **EVERYTHING)
+
+
+EVERYTHING = {
+    "nodePools": {
+        "vms": {"sandboxClass": "microvm", "machineType": "n2-standard-8", "minNodes": 0},
+        "team": {
+            "labels": {"team": "red"},
+            "taints": [{"key": "example.com/team", "value": "red", "effect": "NoExecute"}],
+            "zones": ["us-central1-b"],
+            "retire": True,
+        },
+    },
+    "workerPools": {
+        "vms": {"nodePool": "vms", "replicas": 0},
+        "team": {"nodePool": "team", "cpu": 2, "labels": {"team": "red"}, "retire": True},
+    },
+    "substrate": {
+        "bootstrapOwners": ["apps/admin"],
+        "routerClients": ["apps/web"],
+        "clientNamespaces": ["apps"],
+        "credentialPolicy": [{"atespace": "red", "allowedNamespaces": ["keys"]}],
+        "egress": {"allow": ["10.200.0.0/24"], "deny": ["11.0.0.0/8"]},
+    },
+    "registry": {
+        "create": True,
+        "pullFrom": ["us-docker.pkg.dev/acme-shared/agents"],
+        "mirrors": {
+            "ghcr.io": "us-docker.pkg.dev/acme-agents-prod/mirror/ghcr",
+            "gcr.io": "mirror.example.com/gcr",
+            "docker.io": "mirror.example.com/hub",
+        },
+    },
+    "ax": {"enabled": True, "clientNamespaces": ["ax-users"]},
+    "geminiApiKey": "gemini-key-for-tests",
+    "agentSandbox": {
+        "enabled": True,
+        "clientNamespaces": ["apps"],
+        "templates": {"shell": {"image": "busybox:1.37.0", "command": ["sh"], "warm": 2}},
+    },
+}

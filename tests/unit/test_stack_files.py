@@ -1,0 +1,124 @@
+"""Stack files as people really save and type them."""
+
+import pytest
+
+from substrate_infra.config import yaml_reader
+from substrate_infra.config.project import Project
+from substrate_infra.config.stack import stack_settings
+from substrate_infra.errors import UserError
+
+CLEAN = """\
+config:
+  gcp:project: acme-agents
+  gcp:region: us-central1
+  substrate-infra:nodePools:
+    one: {machineType: c3-standard-8, maxNodes: 5}
+    two: {machineType: c3-standard-8, maxNodes: 6}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def settings(content, project="name: substrate-infra\n", extension="yaml"):
+        for old in tmp_path.glob("Pulumi*"):
+            old.unlink()
+        (tmp_path / f"Pulumi.{extension}").write_text(project)
+        data = content if isinstance(content, bytes) else content.encode()
+        (tmp_path / f"Pulumi.dev.{extension}").write_bytes(data)
+        return stack_settings(Project.find(tmp_path).config("dev"))
+
+    return settings
+
+
+SAME = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "byte order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "comments": "# Ours.\n" + CLEAN.replace("\n", "  # é\n"),
+    "document markers": f"---\n{CLEAN}---\n",
+    "anchors": CLEAN.replace("one: {", "one: &base {").replace(
+        "two: {machineType: c3-standard-8,", "two: {<<: *base,"
+    ),
+    "no namespace": CLEAN.replace("substrate-infra:", ""),
+    "empty section": CLEAN + "  substrate-infra:cluster:\n    # zone: us-central1-a\n",
+    "empty value": CLEAN + "  substrate-infra:cluster:\n    zone:\n",
+    "time of day": CLEAN + "  substrate-infra:cluster: {maintenanceStart: 03:00}\n",
+    "json in a string": CLEAN + """  substrate-infra:cluster: '{"version": "1.36"}'\n""",
+    "encrypted key": CLEAN + "  substrate-infra:geminiApiKey: {secure: v1:abc:def}\n",
+    "others' keys": CLEAN + "  gcp:credentials: {secure: v1:x}\n  app:name: x\nencryptionsalt: s\n",
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_the_same_settings_come_from(read, content):
+    assert read(content) == read(CLEAN)
+
+
+def test_a_project_may_use_the_short_extension(read):
+    assert read(CLEAN, extension="yml") == read(CLEAN)
+
+
+def test_the_project_file_supplies_what_the_stack_leaves_out(read):
+    project = "name: substrate-infra\nconfig:\n  gcp:region: {value: us-east1}\n"
+    assert read(CLEAN, project).region == "us-central1"
+    assert read(CLEAN.replace("  gcp:region: us-central1\n", ""), project).region == "us-east1"
+
+
+def test_words_that_older_yaml_took_for_booleans_stay_text(read):
+    labels = (
+        read(CLEAN + "    three: {labels: {country: no, mode: on}}\n").node_pools["three"].labels
+    )
+    assert labels == {"country": "no", "mode": "on"}
+
+
+def bomb():
+    levels = [f"  x:l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]\n" for n in range(1, 10)]
+    return CLEAN + "  x:l0: &l0 lol\n" + "".join(levels)
+
+
+def alias_chain():
+    levels = [f"  x:l{n}: &l{n} [*l{n - 1}]\n" for n in range(1, 2000)]
+    return CLEAN + "  x:l0: &l0 lol\n" + "".join(levels)
+
+
+REFUSED = {
+    "unquoted 1.40": (CLEAN + "  cluster: {version: 1.40}\n", 'Quote it: "1.40"'),
+    "leading zero": (CLEAN + "    p: {labels: {agent: 007}}\n", ":7: Pulumi would read this as a"),
+    "repeated key": (CLEAN + "    one: {}\n", ":7: The key one is repeated"),
+    "repeated under two spellings": (CLEAN + "  nodePools: {}\n", "repeats substrate-infra:"),
+    "misspelt config": (CLEAN.replace("config:", "confg:"), "Did you mean config?"),
+    "not indented": (CLEAN + "substrate-infra:ax: {}\n", "Indent it under `config:`"),
+    "misspelt namespace": (CLEAN + "  substrate_infra:ax: {}\n", "mean substrate-infra:ax?"),
+    "project in our namespace": (CLEAN.replace("gcp:project", "project"), "Write gcp:project"),
+    "tab": (CLEAN + "\tname: x\n", ":7: This is not valid YAML"),
+    "not utf-8": (CLEAN.encode() + b"# caf\xe9\n", "Save it as UTF-8"),
+    "second document": (f"{CLEAN}---\n{CLEAN}", "only the first document"),
+    "list": ("- config\n", "has to be a mapping"),
+    "empty": ("", "gcp:project: This is required"),
+    "key in clear": (CLEAN + "  geminiApiKey: hunter2\n", "--secret"),
+    "misspelt secret": (CLEAN + "  geminiKey: {secure: hunter2}\n", "Did you mean geminiApiKey?"),
+    "nested secret": (CLEAN + "  cluster: {zone: {secure: hunter2}}\n", "state in clear"),
+    "self reference": (CLEAN + "  x:y: &a [*a]\n", "No finished anchor"),
+    "too large": (CLEAN + "#" * yaml_reader.LARGEST_FILE, "larger than the limit"),
+    "too deep": (CLEAN + "  x:y: " + "[" * 30 + "]" * 30, "deeper than the limit"),
+    "far too deep": (CLEAN + "  x:y: " + "[" * 500_000, "nesting"),
+    "too deep through aliases": (alias_chain(), "deeper than the limit"),
+    "alias bomb": (bomb(), "aliases expanded"),
+}
+
+
+@pytest.mark.parametrize(("content", "words"), REFUSED.values(), ids=REFUSED)
+def test_the_message_names_the_file_and_the_cause_of(read, content, words):
+    with pytest.raises(UserError) as caught:
+        read(content)
+    message = str(caught.value)
+    assert message.startswith("Pulumi.dev.yaml")
+    assert words in message
+    assert "hunter2" not in message
+
+
+def test_a_stack_file_that_pulumi_would_pass_over_is_refused(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: substrate-infra\n")
+    (tmp_path / "Pulumi.dev.yml").write_text(CLEAN)
+    with pytest.raises(UserError, match=r"Pulumi reads only Pulumi\.dev\.yaml"):
+        Project.find(tmp_path).config("dev")
