@@ -85,69 +85,103 @@ def refusals(settings: Settings, last: Record) -> list[Problem]:
         what = f"{last.control_plane} is running, and {now.control_plane} is on another line."
         fix = "No upgrade crosses lines. Install it in a new stack, or destroy this one first."
         return [Problem("substrate.version", what, fix)]
-    return [
-        *_skew(last, now, settings.line.atelet_per_version),
-        *_pools(last, now, settings),
-        *_options(last, now),
-    ]
+    # The next stage of a refused upgrade already says what to do about a relabelled pool.
+    versions = [*_skew(last, now, settings)] or [*_relabels(last, now, settings)]
+    return [*versions, *_pools(last, now, settings), *_options(last, now)]
 
 
-def _skew(last: Record, now: Record, second_pool: bool) -> Iterator[Problem]:
+def _skew(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
     # Parts change side by side within one `up`, so the rule has to hold for any mix of old and new.
     agents = [_order(last.node_agents), _order(now.node_agents)]
     workers = [_order(version) for each in (last, now) for version in each.workers.values()]
     control = [_order(last.control_plane), _order(now.control_plane)]
+    schema, oldest = _order(last.schema_version), min(control)
 
-    if max(agents).minor - min(control).minor > 1:
-        yield Problem(
-            "substrate.version",
-            f"From {last.control_plane}, this skips a minor release.",
-            "Take every part through each minor in turn.",
-        )
-    elif _order(now.control_plane).minor < _order(last.schema_version).minor - 1:
+    if oldest.minor < schema.minor - 1:
         yield Problem(
             "substrate.version",
             f"{last.schema_version} has migrated the database, and rollback goes back one minor.",
-            f"Stay on {last.control_plane}.",
+            f"Use a v{schema.major}.{schema.minor - 1} release or later.",
+        )
+    elif max(agents).minor > oldest.minor + 1:
+        yield Problem(
+            "substrate.version",
+            f"From {last.control_plane}, this skips a minor release.",
+            f"First bring every part to a v{oldest.major}.{oldest.minor + 1} release.",
         )
     elif max(workers) > min(agents) or max(control) > min(workers):
         yield Problem(
             "substrate.version",
             "In one step, this would run a worker newer than its node agent, or an API newer "
             "than a worker.",
-            f"Next stage: {_next_stage(last, now, second_pool)}",
+            f"Next stage: {_next_stage(last, now, settings)}",
         )
 
 
-def _next_stage(last: Record, now: Record, second_pool: bool) -> str:
+def _next_stage(last: Record, now: Record, settings: Settings) -> str:
     """Upgrades go node agents, workers, control plane. A rollback goes the other way."""
-    version, agents, workers = last.control_plane, last.node_agents, last.workers
+    version, agents = last.control_plane, last.node_agents
+    workers = {name: last.workers.get(name, version) for name in now.workers}
+    action = "run `pulumi up`"
     if _order(now.control_plane) < _order(version):
         version = now.control_plane
     elif _order(now.node_agents) > _order(agents):
         agents = now.node_agents
+    elif stuck := _relabelled(last, now, settings):
+        action = (
+            f"add a pool with substrateVersion {now.workers[stuck[0]]}, move the workers to it, "
+            f"and retire and remove nodePools.{stuck[0]}, all"
+        )
     else:
-        rising = _order(now.control_plane) > _order(version)
-        target = now.control_plane if rising else now.node_agents
-        if second_pool:
-            return (
-                f"keep substrate.version at {version} and substrate.nodeAgentVersion at {agents}, "
-                f"add a pool with substrateVersion {target}, move the workers, and remove the rest."
-            )
-        workers = dict.fromkeys(workers, target)
+        workers = now.workers
 
-    edits = {"substrate.version": version, "substrate.nodeAgentVersion": agents}
-    edits |= {
-        f"nodePools.{name}.substrateVersion": held
-        for name, held in workers.items()
-        if held != version
+    lines = (f"\n    {key}: {value}" for key, value in _edits(settings, version, agents, workers))
+    return f"{action} with these settings. Then undo them and run it again.{''.join(lines)}"
+
+
+def _edits(
+    settings: Settings, version: str, agents: str, workers: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    """The keys that have to change for these settings to run those versions."""
+    substrate = settings.substrate
+    commits = {
+        each.version: each.commit for each in (substrate.control_plane, substrate.node_agents)
     }
-    if version not in COMMITS:
-        edits["substrate.commit"] = f"the commit of {version}"
-    if agents not in (*COMMITS, version):
-        edits["substrate.nodeAgentCommit"] = f"the commit of {agents}"
-    lines = (f"\n    {key}: {value}" for key, value in edits.items())
-    return f"run `pulumi up` with these settings.{''.join(lines)}"
+
+    def commit(key: str, release: str, written: str | None) -> Iterator[tuple[str, str]]:
+        if release in COMMITS:
+            if written not in (None, COMMITS[release]):
+                yield key, "(remove this key)"
+        elif (needed := commits.get(release) or f"(the commit of {release})") != written:
+            yield key, needed
+
+    if substrate.version != version:
+        yield "substrate.version", version
+        yield from commit("substrate.commit", version, substrate.commit)
+    if (substrate.node_agent_version or version) != agents:
+        yield "substrate.nodeAgentVersion", agents
+    if agents != version:
+        yield from commit("substrate.nodeAgentCommit", agents, substrate.node_agent_commit)
+    for name, pool in settings.node_pools.items():
+        if (pool.substrate_version or version) != workers[name]:
+            yield f"nodePools.{name}.substrateVersion", workers[name]
+
+
+def _relabelled(last: Record, now: Record, settings: Settings) -> list[str]:
+    """The protected pools whose version label would change, where that label selects atelet."""
+    return [
+        name
+        for name, pool in now.node_pools.items()
+        if settings.line.atelet_per_version
+        and pool.protected
+        and last.workers.get(name, pool.version) != pool.version
+    ]
+
+
+def _relabels(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
+    for name in _relabelled(last, now, settings):
+        what = f"Relabelling from {last.workers[name]} would swap atelet under running workers."
+        yield Problem(f"nodePools.{name}.substrateVersion", what, _SECOND_POOL)
 
 
 def _pools(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
@@ -162,9 +196,6 @@ def _pools(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
                 if (after := pool.shape.get(field, before)) != before:
                     what = f"Going from {before} to {after} would recreate the pool's nodes."
                     yield Problem(f"{key}.{field}", what, _SECOND_POOL)
-            if settings.line.atelet_per_version and pool.version != was.version:
-                what = f"Relabelling from {was.version} would swap atelet under running workers."
-                yield Problem(f"{key}.substrateVersion", what, _SECOND_POOL)
 
     for name in last.protected_worker_pools:
         # A default worker pool goes with its node pool, which is reported above.
@@ -178,13 +209,20 @@ def _pools(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
 
 
 def _options(last: Record, now: Record) -> Iterator[Problem]:
-    if not last.protected:
-        return
-    if last.ax and not now.ax:
+    if last.protected and last.ax and not now.ax:
         yield Problem("ax.enabled", "Turning AX off deletes all of its tasks.", _UNPROTECT)
-    if last.agent_sandbox not in ("off", now.agent_sandbox):
-        key = "agentSandbox.enabled" if now.agent_sandbox == "off" else "agentSandbox.install"
-        yield Problem(key, "Removing the running install deletes every sandbox.", _UNPROTECT)
+    if last.agent_sandbox in ("off", now.agent_sandbox):
+        return
+    if now.agent_sandbox != "off":
+        # Pulumi deletes last, and both installs have the same CRDs.
+        yield Problem(
+            "agentSandbox.install",
+            "Removing the running install would take the new one's CRDs with it.",
+            "First run `pulumi up` with agentSandbox.enabled off, which deletes every sandbox.",
+        )
+    elif last.protected:
+        what = "Turning Agent Sandbox off deletes every sandbox."
+        yield Problem("agentSandbox.enabled", what, _UNPROTECT)
 
 
 def _order(version: str) -> Version:
