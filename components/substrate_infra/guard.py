@@ -3,9 +3,10 @@
 from typing import Any
 
 import pulumi
+from pulumi.output import contains_unknowns
 from pydantic import ValidationError
 
-from substrate_infra.component import once_ready, reported
+from substrate_infra.component import reported
 from substrate_infra.config.edits import Record, refusals
 from substrate_infra.config.problems import SettingsError
 from substrate_infra.config.settings import Settings
@@ -22,17 +23,24 @@ class Guard:
             f"{name}-last-up",
             stack_name=f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}",
         )
-        self._record = this_stack.get_output(self._output).apply(self._check)
+        self._last = this_stack.get_output(self._output)
+        self._record = self._last.apply(self._check)
 
     @property
     def passed(self) -> pulumi.Output[list[pulumi.Resource]]:
         """For `depends_on`: resolves to nothing if the edit is safe, and fails the run if not."""
         return self._record.apply(lambda _: [])
 
-    def record_after(self, *resources: pulumi.Resource) -> None:
-        """Only then, so that a stage which failed half way does not count as done."""
-        finished = once_ready("", *resources)
-        pulumi.export(self._output, finished.apply(lambda _: self._record))
+    def record_after(self, *objects: pulumi.Resource) -> None:
+        """Only once these Kubernetes objects are up, so that a failed stage does not count."""
+
+        def record(metadata: Any) -> pulumi.Output[Any]:
+            # Under `--continue-on-error` the program runs on, and sees a failure as an unknown.
+            failed = contains_unknowns(metadata) and not pulumi.runtime.is_dry_run()
+            return self._last if failed else self._record
+
+        finished = pulumi.Output.all(*(pulumi.get(each, "metadata") for each in objects))
+        pulumi.export(self._output, finished.apply(record, run_with_unknowns=True))
 
     def _check(self, stored: Any) -> dict[str, Any]:
         with reported():
