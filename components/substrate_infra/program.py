@@ -1,5 +1,8 @@
 """Reading the settings of the stack that Pulumi is running."""
 
+import atexit
+import gc
+from functools import cache
 from pathlib import Path
 
 import pulumi
@@ -13,6 +16,7 @@ from substrate_infra.config.stack import GEMINI_KEY, NAMESPACE, stack_settings
 
 def load_settings() -> Settings:
     """The stack's settings. If anything is wrong with them, the run ends with every problem."""
+    _collect_less_garbage()
     stack = pulumi.get_stack()
     # `pulumi.Config` cannot list keys, and a misspelt one must not go unnoticed.
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
@@ -23,6 +27,16 @@ def load_settings() -> Settings:
 
 def gemini_api_key() -> pulumi.Output[str] | None:
     return pulumi.Config(NAMESPACE).get_secret(GEMINI_KEY)
+
+
+@cache
+def _collect_less_garbage() -> None:
+    """Google's SDK is about to define a great many objects that live to the end.
+
+    Scanning them, again and again as they load and once more at exit, takes a third of a preview.
+    """
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _checked_file(stack: str) -> str:
