@@ -12,6 +12,8 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
 from typing import IO
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
@@ -22,15 +24,40 @@ STORAGE = os.environ.get("STORAGE_EMULATOR_HOST", "https://storage.googleapis.co
 TIMEOUT = 300
 
 
+@contextmanager
+def on_disk(source: IO[bytes]) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(source, copy)
+        copy.seek(0)
+        yield copy
+
+
+@contextmanager
+def step(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
+        sys.exit(f"Could not {what}: {error}")
+
+
 def files_in(url: str) -> Iterator[IO[bytes]]:
-    with urlopen(url, timeout=TIMEOUT) as response:
+    # Read as a stream, an archive takes quadratic time and much memory on a disk image's zeros.
+    with urlopen(url, timeout=TIMEOUT) as response, on_disk(response) as download:
         if ".tar" not in url.rpartition("/")[2]:
-            yield response
+            yield download
             return
-        with tarfile.open(fileobj=response, mode="r|*") as archive:
+        with tarfile.open(fileobj=download) as archive:
             for member in archive:
                 if member.isfile() and (content := archive.extractfile(member)):
-                    yield content
+                    with on_disk(content) as copy:
+                        yield copy
+
+
+def sha256(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def upload(bucket: str, name: str, content: IO[bytes]) -> None:
@@ -54,17 +81,16 @@ def upload(bucket: str, name: str, content: IO[bytes]) -> None:
 def main(bucket: str, prefix: str, checksums: str, *urls: str) -> str | None:
     wanted = set(checksums.split(","))
     for url in urls:
-        # By checksum and not by name, since the names inside an archive change between releases.
-        for source in files_in(url):
-            with tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(source, copy)
-                copy.seek(0)
-                checksum = hashlib.file_digest(copy, "sha256").hexdigest()
+        with step(f"read {url}"):
+            # By checksum, since the names inside an archive change between releases.
+            for file in files_in(url):
+                checksum = sha256(file)
                 if checksum in wanted:
-                    upload(bucket, prefix + checksum, copy)
+                    with step(f"upload gs://{bucket}/{prefix}{checksum}"):
+                        upload(bucket, prefix + checksum, file)
                     wanted.remove(checksum)
-            if not wanted:
-                return None
+                if not wanted:
+                    return None
     return f"No download holds a file with SHA-256 {', '.join(sorted(wanted))}."
 
 
