@@ -82,7 +82,7 @@ def merged(base, edits):
     return {key: value for key, value in result.items() if value is not None}
 
 
-def _stack_config(stack: str, edits: dict) -> StackConfig:
+def stack_config(stack: str, **edits) -> StackConfig:
     values = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in config_of(stack, **edits).items()
@@ -92,7 +92,7 @@ def _stack_config(stack: str, edits: dict) -> StackConfig:
 
 
 def settings_of(stack: str = "dev", **edits):
-    return stack_settings(_stack_config(stack, edits))
+    return stack_settings(stack_config(stack, **edits))
 
 
 def run(program, *, update=False, mirror="small", stack="dev", config=None, computed=None) -> Graph:
@@ -116,7 +116,7 @@ def plan(stack: str = "dev", *, update=False, mirror="small", **edits) -> Graph:
 
 @cache
 def _plan(stack, update, mirror, edits) -> Graph:
-    config = _stack_config(stack, json.loads(edits))
+    config = stack_config(stack, **json.loads(edits))
     return run(main, update=update, mirror=mirror, stack=stack, config=config)
 
 

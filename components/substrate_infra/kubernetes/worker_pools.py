@@ -24,7 +24,7 @@ class WorkerPools(KubernetesComponent):
         name: str,
         settings: Settings,
         *,
-        node_pools: Mapping[str, pulumi.Resource],
+        node_pools: Mapping[str, pulumi.Resource] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("WorkerPools", name, settings, opts)
@@ -35,9 +35,13 @@ class WorkerPools(KubernetesComponent):
             Key("WorkerPool", pool, ate.WORKER_NAMESPACE): workers
             for pool, workers in settings.workers.items()
         }
+        after: dict[Key, list[Key | pulumi.Resource]] = {key: [Key.of(fence)] for key in pools}
+        if node_pools:
+            for key, each in pools.items():
+                after[key].append(node_pools[each.node_pool])
         self.apply(
             [home, fence, *(_worker_pool(key.name, each, settings) for key, each in pools.items())],
-            after={key: [Key.of(fence), node_pools[each.node_pool]] for key, each in pools.items()},
+            after=after,
             stateful={Key.of(home), *(key for key, each in pools.items() if not each.retire)},
         )
         self.register_outputs({})
