@@ -55,7 +55,7 @@ class Ledger:
             message += f" Its waiver expired on {waivers[0].expires}."
         if status == VIOLATION:
             message += f" {self.rule.fix}"
-        elif status == "not judged" and not waivers:
+        elif status == "not judged" and self.rule.scope == "stack":
             # What could not be judged may be just what another waiver is for.
             self._unused.clear()
         return Result(status, self.rule, subject.label, subject.urn, message)

@@ -46,9 +46,8 @@ class Stack:
     def refers(self, value: Value, target: Resource, name_in: Callable[[str], str] = str) -> bool:
         """Whether the value names the target: by its text if known, or else by its sources."""
         name = target["name"]
-        if value.unknown or not name.hint():
-            if sources := self.sources(value, target.kind):
-                return target in sources
+        if (value.unknown or not name.hint()) and (sources := self.sources(value, target.kind)):
+            return target in sources
         return name_in(value.text()) == name.text() != ""
 
     def namespace(self, obj: Resource) -> str:
@@ -74,17 +73,17 @@ class Stack:
 
     def confirm_absence(self, upstream: str | None = None) -> None:
         """Raises `Unknown` if an object that was not found may be among those we cannot see."""
-        for unknown in self.hidden(upstream or "-"):
+        for unknown in self.hidden(self.missing_releases(upstream)):
             raise unknown
 
-    def hidden(self, upstream: str = "") -> list[Unknown]:
+    def missing_releases(self, upstream: str | None) -> list[str]:
+        return [release for release in self.left_out if release.split()[0] == upstream]
+
+    def hidden(self, releases: Iterable[str]) -> list[Unknown]:
+        """One gap for each of those releases, and for each installer that shows no objects."""
         fetch = "Its objects are not in this plan. Run `substrate-infra plan --fetch`."
         return [
-            *(
-                Unknown(named(*release.split()), fetch)
-                for release in self.left_out
-                if release.startswith(upstream)
-            ),
+            *(Unknown(named(*release.split()), fetch) for release in releases),
             *(
                 Unknown(each, "The objects that it installs are not shown.")
                 for each in self._opaque

@@ -44,4 +44,5 @@ def _markdown() -> Iterator[str]:
             yield f"\n### {topic.title}\n"
             yield "| Rule | Severity | Scope | Why | Fix |\n| --- | --- | --- | --- | --- |"
             for rule in topic.rules:
-                yield f"| `{rule.id}` | {rule.severity} | {rule.scope} | {rule.reason} | {rule.fix} |"
+                cells = (f"`{rule.id}`", rule.severity, rule.scope, rule.reason, rule.fix)
+                yield f"| {' | '.join(cells)} |"

@@ -65,4 +65,5 @@ DEFAULT_MACHINE_TYPE = "e2-medium"
 
 # On a Kubernetes account, it makes all of that account's pods act as a Google account.
 ACCOUNT_ANNOTATION = "iam.gke.io/gcp-service-account"
+WORKLOAD_USER_ROLE = "roles/iam.workloadIdentityUser"
 SQL_IAM_FLAG = "cloudsql.iam_authentication"

@@ -48,6 +48,7 @@ IMAGES = ("ateapi", "atecontroller", "atelet", "atenet", "podcertcontroller")
 WORKLOAD_TYPE_LABEL = "ate.dev/workloadType"
 SYSTEM_WORKLOAD_TYPES = ("ate-system-infra", "ate-postgres")
 SQL_INSTANCE_VARIABLE = "ATE_API_POSTGRES_CLOUDSQL_INSTANCE"
+AX_SNAPSHOTS_VARIABLE = "AX_SNAPSHOTS_BUCKET"
 
 # Ours, from here on.
 POOL_LABEL = "substrate-infra/pool"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from substrate_policies.rules import Found, Rule, Topic
 from substrate_policies.stack import Stack
 from substrate_policies.unknowns import Unknown, apart, named
-from substrate_policies.views.pools import CLUSTER
+from substrate_policies.views.iam import all_grants
+from substrate_policies.views.pools import CLUSTER, all_pools
 
 topic = Topic("Beyond the stack")
 
@@ -13,16 +14,23 @@ topic = Topic("Beyond the stack")
 @topic.stack(
     "everything-visible",
     "medium",
-    "A resource rule says nothing about a resource that it is never shown.",
+    "A resource rule says nothing about a resource or an identity that it is never shown.",
     "Declare it in the stack, or check it another way and waive this.",
 )
 def _(stack: Stack) -> Found:
-    gaps = stack.hidden()
+    gaps = stack.hidden(stack.left_out)
     if not stack.of(CLUSTER):
         gaps.append(Unknown(named(CLUSTER), "The cluster is not in this stack."))
     for gap in gaps:
         with apart():
             raise gap
+    # Only the whole stack shows where an unknown comes from. A new account is a safe source.
+    identities = [member for grant in all_grants(stack) for member in grant.members]
+    identities += [pool.config["serviceAccount"] for pool in all_pools(stack)]
+    for value in identities:
+        with apart():
+            if value.unknown and not stack.sources(value, "serviceaccount.Account"):
+                value.known()
     yield from ()
 
 

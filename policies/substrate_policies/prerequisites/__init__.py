@@ -1,5 +1,15 @@
 """All that Substrate cannot run without."""
 
-from substrate_policies.prerequisites import cluster
+from substrate_policies.prerequisites import (
+    cluster,
+    database,
+    install,
+    node_pools,
+    options,
+    snapshots,
+    workers,
+)
 
-TOPICS = (cluster.topic,)
+TOPICS = tuple(
+    each.topic for each in (cluster, node_pools, workers, snapshots, database, install, options)
+)

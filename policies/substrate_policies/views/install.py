@@ -7,11 +7,12 @@ from substrate_infra.releases.lines import LINES, Line
 from substrate_infra.releases.substrate import line_of
 from substrate_policies.model import Resource, Value
 from substrate_policies.stack import Stack, once
-from substrate_policies.unknowns import STACK, Unknown
-from substrate_policies.views.pods import Pod, all_pods, apps, entry, image_parts
+from substrate_policies.unknowns import STACK, Unknown, apart, first
+from substrate_policies.views.pods import Pod, all_pods, apps, entry, has_entry, image_parts
 from substrate_policies.views.pools import all_pools
 
 UPSTREAM = "substrate"
+SERVING_NAMESPACES = (ate.NAMESPACE, ate.AX_NAMESPACE)
 _IMAGES = {*ate.IMAGES, *(image for row in LINES for image in row.worker_images.values())}
 
 
@@ -61,13 +62,12 @@ def needed_apps(row: Line) -> list[str]:
 
 def api_setting(stack: Stack, key: str) -> Value | None:
     """A value of the ConfigMap or the Secret that the API takes its environment from."""
-    for kind, name in (("Secret", ate.API_SECRET_ENV), ("ConfigMap", ate.API_ENV)):
-        holder = stack.find(kind, name, ate.NAMESPACE)
-        value = holder and entry(holder, key)
-        # A Secret that is unknown as a whole must not hide what the ConfigMap is known to say.
-        if value and value.given and (kind == "ConfigMap" or len(value.path) > 1):
-            return value
-    return None
+    holders = (
+        stack.find("Secret", ate.API_SECRET_ENV, ate.NAMESPACE),
+        stack.find("ConfigMap", ate.API_ENV, ate.NAMESPACE),
+    )
+    holder = first(filter(None, holders), lambda each: has_entry(each, key))
+    return entry(holder, key) if holder else None
 
 
 def templated(stack: Stack, placeholder: str) -> list[Value]:
@@ -91,3 +91,13 @@ def ax_pods(stack: Stack) -> list[Pod]:
 def has_ax(stack: Stack) -> bool:
     namespaces = (each["metadata.name"].hint() for each in stack.of("Namespace"))
     return ate.AX_NAMESPACE in namespaces or bool(ax_pods(stack))
+
+
+def platform_pods(stack: Stack) -> list[Pod]:
+    """Those in the namespaces of Substrate and AX."""
+    found = []
+    for pod in all_pods(stack):
+        with apart():
+            if stack.namespace(pod.resource) in (*SERVING_NAMESPACES, ate.SIGNER_NAMESPACE):
+                found.append(pod)
+    return found

@@ -9,7 +9,7 @@ from substrate_infra.facts import substrate as ate
 from substrate_infra.facts.kubernetes import WORKLOAD_KINDS
 from substrate_policies.model import Resource, Value
 from substrate_policies.stack import Stack, once
-from substrate_policies.unknowns import Subject, either, first
+from substrate_policies.unknowns import Subject, first, some
 
 SANDBOX_KINDS = ("Sandbox", "SandboxTemplate")
 _TEMPLATES = {
@@ -42,7 +42,7 @@ class Pod(Subject):
         return [*labels, self.resource["metadata.name"]]
 
     def is_app(self, name: str) -> bool:
-        return either(*(lambda each=each: each.text() == name for each in self.names))
+        return some(self.names, lambda each: each.text() == name)
 
 
 def pods_of(resource: Resource) -> Iterator[Pod]:
@@ -58,11 +58,11 @@ def all_pods(stack: Stack) -> list[Pod]:
 
 @once
 def _by_name(stack: Stack) -> dict[str | None, list[Pod]]:
-    index = defaultdict(list)
+    index: dict[str | None, list[Pod]] = defaultdict(list)
     for pod in all_pods(stack):
         # A known label settles it, even if Pulumi has yet to choose the object's name.
-        for name in {each.hint() for each in pod.names} - {""} or {None}:
-            index[name].append(pod)
+        for name in {each.hint() for each in pod.names} - {""} or {""}:
+            index[name or None].append(pod)
     return index
 
 
@@ -143,4 +143,25 @@ def variable(stack: Stack, pod: Pod, container: Value, name: str) -> Value | Non
 def setting(stack: Stack, pod: Pod, name: str) -> Value | None:
     """That variable, in whichever of the pod's containers has it."""
     container = first(pod.containers, lambda each: variable(stack, pod, each, name))
-    return container and variable(stack, pod, container, name)
+    return variable(stack, pod, container, name) if container else None
+
+
+def references(pod: Pod) -> Iterator[tuple[str, Value]]:
+    """The kind and name of each object in the pod's namespace that it cannot start without."""
+    if (account := pod.spec["serviceAccountName"]).given and account.hint() != "default":
+        yield "ServiceAccount", account
+    refs = []
+    for volume in pod.spec["volumes"].items():
+        refs.append(("Secret", volume["secret"], "secretName"))
+        refs.append(("ConfigMap", volume["configMap"], "name"))
+        refs.append(("PersistentVolumeClaim", volume["persistentVolumeClaim"], "claimName"))
+        for source in volume["projected.sources"].items():
+            refs += [(kind, source[field], "name") for field, kind in _ENV_SOURCES.items()]
+    for container in pod.containers:
+        for field, kind in _ENV_SOURCES.items():
+            refs += [(kind, each[f"{field}Ref"], "name") for each in container["envFrom"].items()]
+            variables = container["env"].items()
+            refs += [(kind, each[f"valueFrom.{field}KeyRef"], "name") for each in variables]
+    for kind, ref, key in refs:
+        if ref.given and ref["optional"].hint() != "true":
+            yield kind, ref[key]

@@ -54,6 +54,13 @@ class Pool(Subject):
         return not either(lambda: self.sandboxed, lambda: self.system)
 
     @property
+    def can_have_nodes(self) -> bool:
+        scaling = self.spec["autoscaling"]
+        if not scaling.given:
+            return self.spec["nodeCount"].number(1) > 0
+        return some(("maxNodeCount", "totalMaxNodeCount"), lambda key: scaling[key].number(0) > 0)
+
+    @property
     def has_kvm(self) -> bool:
         nested = self.config["advancedMachineFeatures.enableNestedVirtualization"]
         return either(nested.flag, lambda: self.machine.metal) and self.machine.runs_microvms

@@ -1,0 +1,174 @@
+"""Pods, their images and their releases."""
+
+import re
+from collections.abc import Iterator
+
+from substrate_infra.facts import gke
+from substrate_infra.facts import substrate as ate
+from substrate_infra.releases.substrate import EGRESS_FIX, parse_version
+from substrate_policies.model import Resource, Value
+from substrate_policies.rules import Faults, Found, Topic
+from substrate_policies.stack import Stack
+from substrate_policies.unknowns import Unknown, apart, both, named, some
+from substrate_policies.views.install import parts, release_images
+from substrate_policies.views.pods import SANDBOX_KINDS, Pod, arguments, image_parts, pods_of
+
+topic = Topic("Pods and releases")
+
+# By how a name ends, so that PASSWORD_FILE and --token-file, which say where one is, pass.
+_CREDENTIAL = re.compile(
+    r"(password|passwd|requirepass|masterauth|secret|token|[-_](pass|pwd|auth)"
+    r"|(api|access|private|secret)[-_]?key)$",
+    re.IGNORECASE,
+)
+_ADDRESS = re.compile(r"(url|uri|dsn|store|connection_string)$", re.IGNORECASE)
+_EMBEDDED = re.compile(r"://[^\s:/@]{0,200}:[^\s$/@][^\s/@]{0,200}@|\bpassword=[^\s$]")
+_NOT_A_VALUE = re.compile(r"""["']?(\$|@env$|/|(true|false|on|off|yes|no|none)$|["']?$)""", re.I)
+_DIGEST = re.compile(r"@sha256:[0-9a-f]{64}$")
+_RELEASE_TAG = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-_.].*)?")
+
+
+@topic.resource(
+    "no-plain-credentials",
+    "critical",
+    pods_of,
+    "Anyone who may list pods can read their variables and arguments.",
+    "Put it in a Secret, and refer to it with valueFrom.secretKeyRef.",
+)
+def _(pod: Pod) -> Faults:
+    for container in pod.containers:
+        for variable in container["env"].items():
+            with apart():
+                if _is_credential(variable["name"].text(), variable["value"]):
+                    yield f"Its variable {variable['name'].text()} holds a credential."
+        with apart():
+            if _passes_credential(arguments(container)):
+                yield f"The command line of {_called(container)} holds a credential."
+
+
+@topic.resource(
+    "no-host-access",
+    "critical",
+    pods_of,
+    "A pod with access to its node can read every actor there. Only atelet needs that.",
+    "Remove it, or waive this for a node agent that you trust.",
+)
+def _(pod: Pod) -> Faults:
+    faults = list(_host_access(pod))
+    if faults and not both(
+        lambda: pod.resource.kind == "DaemonSet",
+        lambda: pod.resource["metadata.namespace"].text() == ate.NAMESPACE,
+        lambda: pod.is_app(ate.ATELET),
+    ):
+        yield from faults
+
+
+def _sandboxes(resource: Resource) -> Iterator[Pod]:
+    if resource.kind in SANDBOX_KINDS:
+        yield from pods_of(resource)
+
+
+@topic.resource(
+    "sandboxes-under-gvisor",
+    "critical",
+    _sandboxes,
+    "Without a runtime class, a sandbox is an ordinary container on the node's own kernel.",
+    f"Set runtimeClassName to {gke.SANDBOX_RUNTIME}.",
+)
+def _(pod: Pod) -> Faults:
+    if pod.spec["runtimeClassName"].text() != gke.SANDBOX_RUNTIME:
+        yield "It does not run under gVisor."
+
+
+def _with_images(resource: Resource) -> Iterator[Resource]:
+    if resource.kind == "WorkerPool" or any(pods_of(resource)):
+        yield resource
+
+
+@topic.resource(
+    "images-pinned",
+    "high",
+    _with_images,
+    "A tag that moves changes what runs at the next restart, with no review.",
+    "Add the image's digest, or use an exact release tag such as v1.2.3.",
+)
+def _(resource: Resource) -> Faults:
+    images = [
+        (_called(container), container["image"])
+        for pod in pods_of(resource)
+        for container in pod.containers
+    ]
+    if resource.kind == "WorkerPool":
+        images.append(("its workers", resource["spec.workerImage"]))
+    for what, image in images:
+        with apart():
+            tag = image_parts(image.text())[1]
+            exact = _RELEASE_TAG.fullmatch(tag) and "latest" not in tag
+            if not exact and not _DIGEST.search(image.text()):
+                yield f"The image of {what} has neither a digest nor an exact release tag."
+
+
+@topic.stack(
+    "no-flawed-release",
+    "critical",
+    f"Before {EGRESS_FIX}, the egress gateway lets an actor reach link-local and loopback "
+    "addresses: the metadata server, and the gateway's own admin port.",
+    f"Upgrade to {EGRESS_FIX} or later. If AX keeps you on 0.2, fence the gateway and waive this.",
+)
+def _(stack: Stack) -> Found:
+    # The control plane is never newer than a worker, so any old image means an old gateway.
+    tags = {image_parts(image.text())[1] for image in release_images(stack)}
+    fixed = parse_version(EGRESS_FIX) or ()
+    flawed = [tag for tag in sorted(tags) if (parse_version(tag) or fixed) < fixed]
+    for tag in flawed:
+        yield named("release", tag), "Its egress gateway has a known flaw."
+    for pod in () if flawed else parts(stack, ate.EGRESS):
+        images = (image_parts(each["image"].text()) for each in pod.containers)
+        if not any(name in ate.IMAGES and parse_version(tag) for name, tag in images):
+            raise Unknown(pod, "No image tag says which release it runs.")
+
+
+def _called(container: Value) -> str:
+    return f"container {container['name'].hint() or container.path[-1]}"
+
+
+def _is_credential(name: str, value: Value) -> bool:
+    """An unknown under a credential's name is a generated password, and no less plain."""
+    if _CREDENTIAL.search(name):
+        return value.unknown or not _NOT_A_VALUE.match(value.text())
+    return bool(_EMBEDDED.search(value.text() if _ADDRESS.search(name) else value.hint()))
+
+
+def _passes_credential(listed: list[Value]) -> bool:
+    # Split, since a shell's whole command is one argument.
+    words = [
+        word
+        for each in listed
+        for word in ([each] if each.unknown else map(each.replaced, each.text().split()))
+    ]
+
+    def holds(at: int) -> bool:
+        name, equals, value = words[at].text().partition("=")
+        if _EMBEDDED.search(words[at].text()):
+            return True
+        if not name.startswith("--") or not _CREDENTIAL.search(name):
+            return False
+        following = [each for each in words[at + 1 : at + 2] if not each.hint().startswith("-")]
+        values = [words[at].replaced(value)] if equals else following
+        return any(_is_credential(name, each) for each in values)
+
+    return some(range(len(words)), holds)
+
+
+def _host_access(pod: Pod) -> Faults:
+    for field in ("hostNetwork", "hostPID", "hostIPC"):
+        with apart():
+            if pod.spec[field].flag():
+                yield f"It sets {field}."
+    with apart():
+        if some(pod.spec["volumes"].items(), lambda volume: volume["hostPath"].known()):
+            yield "It mounts a hostPath."
+    for container in pod.containers:
+        with apart():
+            if container["securityContext.privileged"].flag():
+                yield f"Its {_called(container)} is privileged."

@@ -1,0 +1,196 @@
+"""AX and Agent Sandbox, where a stack has them."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from substrate_infra.facts import gke
+from substrate_infra.facts import substrate as ate
+from substrate_infra.releases import agent_sandbox
+from substrate_policies.model import Resource, Value
+from substrate_policies.rules import Found, Topic
+from substrate_policies.stack import Stack
+from substrate_policies.unknowns import Unknown, apart, both, either, named, some
+from substrate_policies.views import placement, redis
+from substrate_policies.views.install import ax_pods, has_ax, line, parts, sandbox_class
+from substrate_policies.views.logins import Login, instance_at
+from substrate_policies.views.pods import SANDBOX_KINDS, Pod, apps, flag_value, image_parts, setting
+from substrate_policies.views.pools import CLUSTER, Pool, all_pools
+from substrate_policies.views.selectors import has_service
+
+topic = Topic("AX and Agent Sandbox")
+_MINOR = re.compile(r"v[0-9]+\.[0-9]+(?=\.)")
+_SANDBOX_CRD = f"sandboxes.{agent_sandbox.CORE_GROUP}"
+
+
+@topic.stack(
+    "ax-components",
+    "critical",
+    "Each release of AX runs on one Substrate line, in its own namespace, behind a Service.",
+    "Install all of the AX release that goes with the Substrate line.",
+)
+def _(stack: Stack) -> Found:
+    if not has_ax(stack):
+        return
+    with apart():
+        if not stack.find("Namespace", ate.AX_NAMESPACE):
+            yield named("Namespace", ate.AX_NAMESPACE), "It is missing."
+    row = line(stack)
+    for app in (ate.AX_SERVER, *[ate.AX_CONTROLLER] * (row.ax.store == "redis")):
+        if not (pods := apps(stack, app, ate.AX_NAMESPACE)):
+            stack.confirm_absence()
+            yield named("workload", ate.AX_NAMESPACE, app), "It is missing."
+        for pod in pods:
+            with apart():
+                if app == ate.AX_SERVER and not has_service(stack, pod):
+                    yield pod, "No Service selects it."
+            for container in pod.containers:
+                name, tag = image_parts(container["image"].text())
+                minor = _MINOR.match(tag)
+                if name == app and minor and not row.ax.version.startswith(f"{minor[0]}."):
+                    yield pod, f"Substrate {row.name} takes AX {row.ax.version}, not {minor[0]}."
+
+
+@topic.stack(
+    "ax-store",
+    "critical",
+    "AX keeps all of its state in Redis on Substrate 0.2, and in PostgreSQL on 1.x.",
+    "Declare the store and its login, and give its address to each of AX's pods.",
+)
+def _(stack: Stack) -> Found:
+    if not (pods := ax_pods(stack)):
+        return
+    on_redis = line(stack).ax.store == "redis"
+    variable, flag = ("REDIS_ADDR", "--redis-addr") if on_redis else ("AX_STORE", "--store")
+    for pod in pods:
+        with apart():
+            if not _is_told(stack, pod, variable, flag):
+                yield pod, f"It has no {variable}."
+        with apart():
+            if not on_redis and (name := setting(stack, pod, ate.SQL_INSTANCE_VARIABLE)):
+                yield from _cloud_sql_faults(stack, pod, name)
+    in_cluster = on_redis and not stack.of(redis.MEMORYSTORE)
+    if in_cluster and not some(redis.servers(stack), lambda each: has_service(stack, each.pod)):
+        stack.confirm_absence()
+        yield named("workload", ate.AX_NAMESPACE, ate.AX_REDIS), "There is no Redis with a Service."
+
+
+@topic.stack(
+    "ax-snapshot-location",
+    "critical",
+    "Left to its default, AX on Redis sends snapshots to a bucket that belongs to someone else.",
+    f"Set {ate.AX_SNAPSHOTS_VARIABLE} to a gs:// address in the snapshot bucket.",
+)
+def _(stack: Stack) -> Found:
+    for pod in apps(stack, ate.AX_CONTROLLER, ate.AX_NAMESPACE):
+        location = setting(stack, pod, ate.AX_SNAPSHOTS_VARIABLE)
+        if not (location and location.given):
+            yield pod, f"It has no {ate.AX_SNAPSHOTS_VARIABLE}."
+
+
+@topic.stack(
+    "ax-admitted",
+    "critical",
+    "Substrate 1.x admits only the namespaces, owners and router clients that it is told about.",
+    f"Label the namespace, and list {ate.AX_NAMESPACE}/{ate.AX_SERVER} in both flags.",
+)
+def _(stack: Stack) -> Found:
+    if not (pods := ax_pods(stack)) or not line(stack).authorizes_clients:
+        return
+    with apart():
+        namespace = stack.find("Namespace", ate.AX_NAMESPACE)
+        if namespace and not namespace["metadata.labels"].key(ate.API_ACCESS_LABEL).flag():
+            yield namespace, f"It lacks the label {ate.API_ACCESS_LABEL}=true."
+    account = pods[0].account
+    forms = (f":{ate.AX_NAMESPACE}:{account}", f"/ns/{ate.AX_NAMESPACE}/sa/{account}")
+
+    def lists_ax(flag: str, container: Value) -> bool:
+        return any(each.endswith(forms) for each in flag_value(container, flag).split(","))
+
+    # The flags that take a list are those that the line's row has a placeholder in.
+    for flag in (each for each in line(stack).flags if "{" in each.text):
+        name = flag.text.partition("=")[0]
+        with apart():
+            for pod in parts(stack, flag.deployment):
+                if not some(pod.containers, partial(lists_ax, name)):
+                    yield pod, f"Its {name} does not list AX's server."
+
+
+@topic.stack(
+    "ax-workers",
+    "critical",
+    "AX runs every task under gVisor, and fails a task for good if no worker is free.",
+    "Add a gvisor WorkerPool with at least one replica.",
+)
+def _(stack: Stack) -> Found:
+    def serves(pool: Resource) -> bool:
+        return sandbox_class(pool) == "gvisor" and pool["spec.replicas"].number(0) > 0
+
+    if has_ax(stack) and not some(stack.of("WorkerPool"), serves):
+        stack.confirm_absence()
+        yield named("WorkerPool"), "AX has no gVisor worker to run a task on."
+
+
+@topic.stack(
+    "sandbox-pool",
+    "critical",
+    "Agent Sandbox's pods run only on the nodes of a GKE Sandbox pool.",
+    "Add a node pool whose nodeConfig.sandboxConfig.type is GVISOR.",
+)
+def _(stack: Stack) -> Found:
+    def hosts(pool: Pool) -> bool:
+        return both(lambda: pool.sandboxed, lambda: pool.can_have_nodes)
+
+    if (sign := next(_signs_of_agent_sandbox(stack), None)) and not some(all_pools(stack), hosts):
+        placement.confirm_no_other_pools(stack, sign)
+        subject = named("container.NodePool", gke.SANDBOX_RUNTIME)
+        yield subject, "The stack has Agent Sandbox and no pool for it."
+
+
+@topic.stack(
+    "sandbox-controller",
+    "high",
+    "Agent Sandbox needs one controller: the release and GKE's add-on own the same CRDs.",
+    "Install either the open-source release or the add-on.",
+)
+def _(stack: Stack) -> Found:
+    if not next(_signs_of_agent_sandbox(stack), None):
+        return
+    addons = [cluster for cluster in stack.of(CLUSTER) if _addon(cluster).flag()]
+    upstream = None if addons else "agent-sandbox"
+    crd = stack.find("CustomResourceDefinition", _SANDBOX_CRD, upstream=upstream)
+    controllers = apps(stack, agent_sandbox.CONTROLLER, ate.SANDBOX_CONTROLLER_NAMESPACE)
+    if addons and (crd or controllers):
+        yield addons[0], "It has the add-on, and the stack installs the release too."
+    elif not addons and not (crd and controllers):
+        subject = named("workload", ate.SANDBOX_CONTROLLER_NAMESPACE, agent_sandbox.CONTROLLER)
+        if not crd and not controllers and not stack.of(CLUSTER):
+            raise Unknown(subject, "The cluster, which is not in this stack, may have the add-on.")
+        yield subject, "It or its CRD is missing, and the add-on is off."
+
+
+def _is_told(stack: Stack, pod: Pod, variable: str, flag: str) -> bool:
+    return either(
+        lambda: (value := setting(stack, pod, variable)) and value.given,
+        lambda: some(pod.containers, partial(flag_value, flag=flag)),
+    )
+
+
+def _cloud_sql_faults(stack: Stack, pod: Pod, connection_name: Value) -> Found:
+    if (instance := instance_at(stack, connection_name)) is None:
+        yield pod, "Its proxy names no PostgreSQL instance of this stack."
+    else:
+        yield from Login(instance, ate.AX_DATABASE, ate.AX_NAMESPACE, pod.account).faults(stack)
+
+
+def _addon(cluster: Resource) -> Value:
+    return cluster["addonsConfig.agentSandboxConfig.enabled"]
+
+
+def _signs_of_agent_sandbox(stack: Stack) -> Iterator[Resource]:
+    yield from stack.of(*SANDBOX_KINDS, "SandboxWarmPool")
+    names = (_SANDBOX_CRD, ate.SANDBOX_NAMESPACE, ate.SANDBOX_CONTROLLER_NAMESPACE)
+    for obj in stack.of("CustomResourceDefinition", "Namespace"):
+        if obj["metadata.name"].hint() in names:
+            yield obj
+    yield from (cluster for cluster in stack.of(CLUSTER) if _addon(cluster).flag())
