@@ -24,8 +24,10 @@ _RULES = {
         f"variables.pod.?nodeSelector[?'{_LABEL}'].orValue('') == '{_RUNTIME}'"
         " && !has(variables.pod.nodeName)"
     ),
-    f"tolerate the taint {_LABEL}": (
-        f"variables.pod.?tolerations.orValue([]).exists(t, t.?key.orValue('') == '{_LABEL}')"
+    f"tolerate the taint {_LABEL}={_RUNTIME}:NoSchedule": (
+        f"variables.pod.?tolerations.orValue([]).exists(t, t.?key.orValue('') == '{_LABEL}'"
+        f" && (t.?operator.orValue('') == 'Exists' || t.?value.orValue('') == '{_RUNTIME}')"
+        " && t.?effect.orValue('') in ['', 'NoSchedule'])"
     ),
     "set automountServiceAccountToken to false": (
         "!variables.pod.?automountServiceAccountToken.orValue(true)"
@@ -46,6 +48,10 @@ _RULES = {
     "set runAsNonRoot": (
         "variables.containers.all(c, c.?securityContext.?runAsNonRoot.orValue("
         "variables.pod.?securityContext.?runAsNonRoot.orValue(false)))"
+    ),
+    "not run as user 0": (
+        "variables.containers.all(c, c.?securityContext.?runAsUser.orValue("
+        "variables.pod.?securityContext.?runAsUser.orValue(1)) != 0)"
     ),
     "not be privileged or unmask /proc": (
         "variables.containers.all(c, !c.?securityContext.?privileged.orValue(false)"
@@ -77,6 +83,10 @@ def admission_objects() -> list[Object]:
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": rules},
+        # Or a sandbox from before the policy could never shed its finalizers, and so never go.
+        "matchConditions": [
+            {"name": "new-spec", "expression": "oldObject == null || object.spec != oldObject.spec"}
+        ],
         "variables": [{"name": name, "expression": text} for name, text in _VARIABLES.items()],
         "validations": [
             {"expression": test, "message": f"A sandbox must {demand}."}
