@@ -1,0 +1,45 @@
+"""Reading the fields that many kinds of object share."""
+
+from collections.abc import Mapping
+
+from substrate_infra.facts.kubernetes import Object, containers
+from substrate_infra.releases.substrate import parse_version
+
+
+def name(obj: Object) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def full_name(obj: Object) -> str:
+    return f"{obj['metadata']['namespace']}/{name(obj)}"
+
+
+def labels(obj: Object) -> Mapping[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def has_labels(obj: Object, wanted: Mapping[str, str]) -> bool:
+    return wanted.items() <= labels(obj).items()
+
+
+def condition(obj: Object, kind: str, status: str = "True") -> Object | None:
+    conditions: list[Object] = obj.get("status", {}).get("conditions") or []
+    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
+
+
+def has_ended(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_ready(obj: Object) -> bool:
+    return bool(condition(obj, "Ready")) and "deletionTimestamp" not in obj["metadata"]
+
+
+def images(pod: Object) -> list[str]:
+    return [each["image"] for each in containers(pod)]
+
+
+def version_of(image: str) -> str | None:
+    """The image's tag, if that is a release."""
+    tag = image.partition("@")[0].rpartition(":")[2]
+    return tag if parse_version(tag) else None
