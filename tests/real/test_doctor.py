@@ -5,7 +5,7 @@ import json
 import pytest
 
 from substrate_cli import main
-from substrate_cli.doctor.trust import SIGNERS
+from substrate_infra.facts.substrate import SIGNERS
 from tests.real.cluster import Cluster
 from tests.real.control_plane import ADMIN, READER, control_plane, eventually
 from tests.support.healthy_cluster import pem, root

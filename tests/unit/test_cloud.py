@@ -104,6 +104,15 @@ def test_a_microvm_pool_nests_and_can_scale_from_zero(update):
     assert graph.waits(graph.one("WorkerPool", "vms"), sandbox)
 
 
+def test_bare_metal_runs_microvms_without_nesting_and_has_no_shielded_vm():
+    metal = {"machineType": "c3-standard-192-metal", "sandboxClass": "microvm"}
+    config = (
+        plan(nodePools={"workers": metal}).one("container.NodePool", "workers").inputs["nodeConfig"]
+    )
+    assert "advancedMachineFeatures" not in config
+    assert not any(config["shieldedInstanceConfig"].values())
+
+
 def test_on_1_x_snapshots_are_open_to_the_api_and_the_transfer_account_alone(update):
     graph = plan(update=update)
     api, transfer = (
@@ -296,6 +305,7 @@ def test_an_existing_cluster_that_cannot_run_substrate_is_refused_with_every_rea
             enableK8sBetaApis=[],
             workloadIdentityConfigs=[],
             monitoringConfigs=[],
+            releaseChannels=[{"channel": "UNSPECIFIED"}],
         )
     for words in (
         "1.35.1",
@@ -304,5 +314,6 @@ def test_an_existing_cluster_that_cannot_run_substrate_is_refused_with_every_rea
         "beta APIs",
         "Workload Identity",
         "Prometheus",
+        "channel",
     ):
         assert words in str(caught.value)

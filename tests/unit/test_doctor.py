@@ -10,8 +10,7 @@ import pytest
 
 from substrate_cli import main
 from substrate_cli.doctor import kubeconfig, reader
-from substrate_cli.doctor.trust import SIGNERS
-from substrate_infra.facts.substrate import ACTOR_CA_POOL
+from substrate_infra.facts.substrate import ACTOR_CA_POOL, SIGNERS
 from substrate_infra.releases.lines import LINES
 from tests.support.healthy_cluster import (
     ATE,

@@ -178,6 +178,7 @@ def test_the_peering_is_removed_after_the_database(graph):
     peering = graph.one("servicenetworking.Connection")
     assert peering.inputs["deletionPolicy"] == "REMOVE_PEERING"
     assert graph.waits(graph.one("sql.DatabaseInstance"), peering)
+    assert graph.waits(peering, graph.one("compute.Subnetwork"))
 
 
 def test_substrate_s_database_and_users_go_with_the_instance_and_outlive_the_api():

@@ -185,6 +185,11 @@ BAD = [
     ({"substrate": {"egress": {"allow": ["0.0.0.0/0"]}}}, "substrate.egress.allow[0]", "metadata"),
     ({"ax": {"clientNamespaces": ["agent-sandboxes"]}}, "ax.clientNamespaces[0]", "untrusted"),
     ({"ax": {"enabled": True, "version": "0.3.0"}}, "ax.version", "Substrate 0.2 with AX v0.3.0"),
+    (
+        {"agentSandbox": {"enabled": True, "install": "addon"}, "cluster": {"version": "1.36.2"}},
+        "cluster.version",
+        "1.36.3-gke.1767000 or later",
+    ),
     ({"ax": {"enabled": True, "redis": {"memory": "2Gi"}}}, "ax.redis", "valid pairs"),
     ({"ax": {"enabled": True}} | worker_pool(replicas=0), "workerPools", "there are none"),
     (

@@ -16,26 +16,16 @@ from substrate_infra.releases.lines import CaPool
 
 NOTICE = timedelta(days=90)
 
-# The signer under whose name each pool's root is published. The actors' CA has no bundle.
-SIGNERS = {
-    "service-dns-ca-pool": "servicedns.podcert.ate.dev/identity",
-    "pod-identity-ca-pool": "podidentity.podcert.ate.dev/identity",
-    "postgres-ca-pool": "postgres.podcert.ate.dev/identity",
-    "egress-mitm-ca-pool": "egress-mitm.ate.dev/mitm",
-}
-# Pods mount only the bundles that have this label.
-_LIVE = "podcert.ate.dev/canarying=live"
-
 _RENEW = (
-    "Nothing renews a root. In a quiet hour, give the pool a new one and restart Substrate's"
-    " pods and workers: all that the old root issued stops being trusted."
+    "Nothing renews a root. With deletionProtection off, run"
+    " `pulumi up --replace '**tls:index/selfSignedCert:SelfSignedCert::*'`."
 )
 _RESTORE = "Run `pulumi up --refresh`, which writes it again from the stack's state."
 
 
 def trust_bundles(subject: Subject) -> Iterator[Finding]:
     for pool in subject.line.ca_pools:
-        if signer := SIGNERS.get(pool.name):
+        if signer := ate.SIGNERS.get(pool.name):
             if _published(subject, signer):
                 yield ok(signer)
             else:
@@ -69,7 +59,7 @@ def _authority(subject: Subject, pool: CaPool) -> Finding:
     left = expiry - datetime.now(UTC)
     if left <= timedelta():
         return failure(f"{pool.name} expired on {expiry:%Y-%m-%d}.", _RENEW)
-    published = _published(subject, SIGNERS[pool.name]) if pool.name in SIGNERS else []
+    published = _published(subject, ate.SIGNERS[pool.name]) if pool.name in ate.SIGNERS else []
     if published and root not in published:
         return failure(
             f"{pool.name} signs with a root that its trust bundle lacks, as after a reinstall.",
@@ -97,7 +87,9 @@ def _published(subject: Subject, signer: str) -> list[x509.Certificate]:
     api_version = stable if subject.reader.serves(stable, plural) else beta
     return [
         certificate
-        for bundle in subject.reader.all(api_version, plural, labelSelector=_LIVE)
+        for bundle in subject.reader.all(
+            api_version, plural, labelSelector="=".join(ate.LIVE_BUNDLE)
+        )
         if bundle["spec"].get("signerName") == signer
         for certificate in _certificates(bundle["spec"].get("trustBundle", ""))
     ]

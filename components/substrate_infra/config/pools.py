@@ -60,7 +60,7 @@ def _unreserved_key(key: str) -> str:
 
 
 def _unreserved_pool(name: str) -> str:
-    if name in (ate.SYSTEM_POOL, ate.SANDBOX_POOL, "default-pool"):
+    if name in (ate.SYSTEM_POOL, ate.SANDBOX_POOL, gke.DEFAULT_POOL):
         raise Invalid(f"The name {name} is taken by a built-in pool.", "Choose another.")
     return name
 

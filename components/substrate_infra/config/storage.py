@@ -7,12 +7,12 @@ from pydantic import AfterValidator, Field
 
 from substrate_infra.config.problems import Invalid, one_of, shown
 from substrate_infra.config.values import WHOLE, Lower, Section, Text, any_case, matching
+from substrate_infra.facts import gke
 
 _CUSTOM_TIER = re.compile(r"db-custom-([0-9]{1,3})-([0-9]{1,7})")
 _PLUS_CPUS = (2, 4, 8, 16, 32, 48, 64, 80, 96, 128)
 _PLUS_TIERS = [f"db-perf-optimized-N-{cpus}" for cpus in _PLUS_CPUS]
-SHARED_CORE_TIERS = ("db-f1-micro", "db-g1-small")
-IAM_FLAG = "cloudsql.iam_authentication"
+_SHARED_CORE_TIERS = ("db-f1-micro", "db-g1-small")
 
 _REPOSITORY = re.compile(
     r"(?P<location>[a-z][-a-z0-9]*)-docker\.pkg\.dev"
@@ -44,7 +44,7 @@ class SnapshotSettings(Section):
 
 
 def _tier(tier: str) -> str:
-    for known in (*_PLUS_TIERS, *SHARED_CORE_TIERS):
+    for known in (*_PLUS_TIERS, *_SHARED_CORE_TIERS):
         if tier == known.lower():
             return known
     custom = _CUSTOM_TIER.fullmatch(tier)
@@ -65,7 +65,7 @@ def _tier(tier: str) -> str:
 
 
 def _not_iam_flag(name: str) -> str:
-    if name == IAM_FLAG:
+    if name == gke.SQL_IAM_FLAG:
         raise Invalid("The API logs in through IAM, so this flag is always on.", "Remove it.")
     return name
 

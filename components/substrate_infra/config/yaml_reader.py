@@ -45,7 +45,7 @@ def read_yaml(path: Path, label: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(
             f"{label}:{line}: This is not valid YAML: {error.problem}.\n"
-            "  Check the quotes, and indent with spaces."
+            "  Check its quotes and indentation, and look for a tab or a non-breaking space."
         ) from None
     except yaml.YAMLError:
         raise UserError(f"{label}: This is not valid text.\n  Save it as UTF-8.") from None

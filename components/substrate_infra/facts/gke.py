@@ -21,6 +21,9 @@ DATAPLANE_V2 = "ADVANCED_DATAPATH"
 SANDBOX_LABEL = "sandbox.gke.io/runtime"
 SANDBOX_RUNTIME = "gvisor"
 
+# The first version whose Agent Sandbox add-on serves v1beta1.
+SANDBOX_ADDON_SINCE = "1.36.3-gke.1767000"
+
 METADATA_SERVER = "169.254.169.254"
 PROMETHEUS_NAMESPACE = "gmp-system"
 OTEL_NAMESPACE = "gke-managed-otel"
@@ -42,6 +45,12 @@ def minor_of(version: str) -> int | None:
     """36 for `1.36`, `1.36.3` and `1.36.3-gke.100`; None for anything that is no version."""
     match = _VERSION.fullmatch(version)
     return int(match[1]) if match else None
+
+
+def is_older(version: str, other: str) -> bool:
+    """As far as both are spelled out: `1.36` is not older than `1.36.3`."""
+    pairs = zip(*(map(int, re.findall("[0-9]+", each)) for each in (version, other)), strict=False)
+    return next((one < two for one, two in pairs if one != two), False)
 
 
 def workload_pool(project: str) -> str:

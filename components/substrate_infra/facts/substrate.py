@@ -21,6 +21,18 @@ JWT_POOL = "actor-id-jwt-pool"
 ACTOR_CA_POOL = "actor-id-ca-pool"
 ACTOR_CA_CERTS = "actor-id-ca-certs"
 
+SERVICE_DNS_SIGNER = "servicedns.podcert.ate.dev/identity"
+POD_IDENTITY_SIGNER = "podidentity.podcert.ate.dev/identity"
+# The signer under whose name each pool's root is published. The actors' CA has no bundle.
+SIGNERS = {
+    "service-dns-ca-pool": SERVICE_DNS_SIGNER,
+    "pod-identity-ca-pool": POD_IDENTITY_SIGNER,
+    "postgres-ca-pool": "postgres.podcert.ate.dev/identity",
+    "egress-mitm-ca-pool": "egress-mitm.ate.dev/mitm",
+}
+# Pods mount only the trust bundles that have this label.
+LIVE_BUNDLE = ("podcert.ate.dev/canarying", "live")
+
 DATABASE = "atepg"
 
 VERSION_LABEL = "ate.dev/substrate-version"

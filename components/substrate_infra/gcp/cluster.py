@@ -46,7 +46,9 @@ class Cluster(Component):
 
         if settings.cluster.existing:
             found = existing_cluster.look_up(settings, self)
-            self.name = pulumi.Output.from_input(settings.cluster_name)
+            # Known even in a plan, yet no pool is added until the cluster has passed its checks.
+            checked: pulumi.Output[Any] = pulumi.Output.from_input(found.is_known())
+            self.name = checked.apply(lambda _: settings.cluster_name)
             self.workload_pool = pulumi.Output.from_input(gke.workload_pool(settings.project))
             self.identifier = found.apply(lambda access: access.identifier)
             self.kubeconfig = found.apply(

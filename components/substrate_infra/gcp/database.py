@@ -6,7 +6,7 @@ import pulumi_random as random
 
 from substrate_infra.component import Component, once_ready
 from substrate_infra.config.settings import Settings
-from substrate_infra.config.storage import IAM_FLAG
+from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
 from substrate_infra.gcp.accounts import Account, pod_member
 
@@ -37,7 +37,7 @@ class Database(Component):
     ) -> None:
         super().__init__("Database", name, settings, opts)
         database, zone = settings.database, settings.cluster.zone
-        flags = {IAM_FLAG: "on"} | database.flags
+        flags = {gke.SQL_IAM_FLAG: "on"} | database.flags
         instance = gcp.sql.DatabaseInstance(
             name,
             project=settings.project,
@@ -132,7 +132,7 @@ class DatabaseLogin(Component):
         impersonation = gcp.serviceaccount.IAMMember(
             name,
             service_account_id=account.path,
-            role="roles/iam.workloadIdentityUser",
+            role=gke.WORKLOAD_USER_ROLE,
             member=pod_member(workload_pool, namespace, pods),
             opts=self.child(),
         )

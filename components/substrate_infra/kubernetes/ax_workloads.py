@@ -37,7 +37,7 @@ def on_redis(
         # With no scheme, as this generation reads it.
         "ATENET_ROUTER_ADDR": settings.line.router_url.partition("://")[2],
         # Left unset, snapshots would go to a bucket that belongs to someone else.
-        "AX_SNAPSHOTS_BUCKET": pulumi.Output.concat(snapshots, "ax/"),
+        ate.AX_SNAPSHOTS_VARIABLE: pulumi.Output.concat(snapshots, "ax/"),
     }
     gemini = [pods.env_from_secret(GEMINI_KEY, GEMINI_SECRET, GEMINI_KEY)] * has_gemini_key
     controller = pods.container(
@@ -90,7 +90,7 @@ def on_postgres(
     }
     # Its certificate for the router, at a path that the server hard-codes.
     identity = {
-        "signerName": "podidentity.podcert.ate.dev/identity",
+        "signerName": ate.POD_IDENTITY_SIGNER,
         "keyType": "ECDSAP256",
         "credentialBundlePath": "credential-bundle.pem",
     }
@@ -186,8 +186,8 @@ def _substrate_mounts() -> list[Object]:
 def _substrate_volumes() -> list[Object]:
     token = {"audience": ate.API_HOST, "expirationSeconds": 7200, "path": "token"}
     trust = {
-        "signerName": "servicedns.podcert.ate.dev/identity",
-        "labelSelector": net.labelled({"podcert.ate.dev/canarying": "live"}),
+        "signerName": ate.SERVICE_DNS_SIGNER,
+        "labelSelector": net.labelled(dict([ate.LIVE_BUNDLE])),
         "path": "trust-bundle.pem",
     }
     return [

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import pulumi
 
+from substrate_infra.facts import gke
 from substrate_infra.facts.kubernetes import Object
 
 Strings = Mapping[str, pulumi.Input[str]]
@@ -67,7 +68,7 @@ def service_account(name: str, namespace: str, acts_as: pulumi.Input[str] | None
 
 def act_as(account: Object, email: pulumi.Input[str]) -> None:
     """Every container of the account's pods then has that Google account's identity."""
-    annotate(account, {"iam.gke.io/gcp-service-account": email})
+    annotate(account, {gke.ACCOUNT_ANNOTATION: email})
 
 
 def service(name: str, namespace: str, selector: Strings, ports: Mapping[str, int]) -> Object:

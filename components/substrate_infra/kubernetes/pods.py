@@ -15,7 +15,6 @@ from substrate_infra.releases import images
 SCRIPTS = "/scripts"
 NONROOT = 65532
 
-_PROXY_INSTANCE = "ATE_API_POSTGRES_CLOUDSQL_INSTANCE"
 _PROXY_HEALTH_PORT = 9801
 
 
@@ -116,7 +115,7 @@ def job(
 def proxy_env(connection_name: pulumi.Input[str]) -> dict[str, pulumi.Input[str]]:
     """The settings of `cloud_sql_proxy`, for the ConfigMap that it reads."""
     return {
-        _PROXY_INSTANCE: connection_name,
+        ate.SQL_INSTANCE_VARIABLE: connection_name,
         "CSQL_PROXY_AUTO_IAM_AUTHN": "true",
         "CSQL_PROXY_PRIVATE_IP": "true",
         "CSQL_PROXY_PORT": "5432",
@@ -133,7 +132,7 @@ def cloud_sql_proxy(settings_map: str) -> Object:
         "cloud-sql-proxy",
         images.CLOUD_SQL_PROXY,
         restartPolicy="Always",
-        args=[f"$({_PROXY_INSTANCE})"],
+        args=[f"$({ate.SQL_INSTANCE_VARIABLE})"],
         envFrom=[{"configMapRef": {"name": settings_map}}],
         startupProbe=http_probe(
             "/startup", _PROXY_HEALTH_PORT, periodSeconds=1, failureThreshold=60

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from substrate_infra.config.checks.pools import too_big
 from substrate_infra.config.problems import Problem
 from substrate_infra.config.values import amount
+from substrate_infra.facts import gke
 from substrate_infra.releases.lines import LINES
 
 if TYPE_CHECKING:
@@ -88,6 +89,12 @@ def sandboxes_can_be_installed(settings: Settings) -> Iterator[Problem]:
             "agentSandbox.install",
             "The add-on is a setting of the cluster, which this stack does not own.",
             "Use release.",
+        )
+    if sandbox.addon and gke.is_older(settings.cluster.version, gke.SANDBOX_ADDON_SINCE):
+        yield Problem(
+            "cluster.version",
+            f"The Agent Sandbox add-on needs {gke.SANDBOX_ADDON_SINCE} or later.",
+            "Use a bare minor, or agentSandbox.install: release.",
         )
     if sandbox.addon:
         for field in sorted(sandbox.model_fields_set & {"version", "sha256"}):
