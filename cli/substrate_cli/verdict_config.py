@@ -3,9 +3,10 @@
 import codecs
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from substrate_infra.config.project import Project
 from substrate_infra.errors import UserError
@@ -17,24 +18,47 @@ _PACK_OF = {rule.id: pack.name for pack in PACKS.values() for rule in pack.rules
 _IN_EVERY_PACK = {"all", *(name for name, _ in NOTICES.values())}
 
 
+class _File(NamedTuple):
+    label: str
+    entries: dict[str, Any]
+    packs: list[str]
+
+
 def configurations(
     project: Project, stack: str, explicit: Sequence[Path]
 ) -> dict[str, Configuration]:
     """For each pack, from the explicit files or else from those beside the stack's own."""
     beside = (project.stack_folder / f"Policy.{stack}.{pack}.json" for pack in PACKS)
-    found: dict[str, Configuration] = {}
+    files = []
     for path in dict.fromkeys(explicit or filter(Path.exists, beside)):
         label = str(path) if explicit else project.label(path)
-        try:
+        with _blaming(label):
             entries = _read(path, label)
-            for pack in _packs_of(path, entries):
-                if pack in found:
-                    raise UserError(f"{label}: Another file configures {pack}.\n  Merge the two.")
-                own = {key: entries[key] for key in entries if _PACK_OF.get(key, pack) == pack}
+            files.append(_File(label, entries, _packs_of(path, entries)))
+
+    # A file that names no pack or rule is for the packs that are left: all of them, or the next.
+    free = [pack for pack in PACKS if not any(pack in file.packs for file in files)]
+    unassigned = [file for file in files if not file.packs]
+    for index, file in enumerate(unassigned):
+        file.packs.extend((free if len(unassigned) == 1 else free[index : index + 1]) or PACKS)
+
+    found: dict[str, Configuration] = {}
+    for label, entries, packs in files:
+        for pack in packs:
+            if pack in found:
+                raise UserError(f"{label}: Another file configures {pack}.\n  Merge the two.")
+            own = {key: entries[key] for key in entries if _PACK_OF.get(key, pack) == pack}
+            with _blaming(label):
                 found[pack] = configure(PACKS[pack], own)
-        except ConfigError as error:
-            raise UserError(f"{label}: {error}") from None
     return {name: found.get(name) or configure(pack, {}) for name, pack in PACKS.items()}
+
+
+@contextmanager
+def _blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise UserError(f"{label}: {error}") from None
 
 
 def _packs_of(path: Path, entries: dict[str, Any]) -> list[str]:
@@ -48,7 +72,7 @@ def _packs_of(path: Path, entries: dict[str, Any]) -> list[str]:
             raise ConfigError(f"{key!r:.80}", "There is no such rule.", fix)
         if by_name and _PACK_OF[key] not in by_name:
             raise ConfigError(key, f"This rule is in {_PACK_OF[key]}.", "Move it to that file.")
-    return by_name or sorted({_PACK_OF[key] for key in entries if key in _PACK_OF}) or list(PACKS)
+    return by_name or sorted({_PACK_OF[key] for key in entries if key in _PACK_OF})
 
 
 def _read(path: Path, label: str) -> dict[str, Any]:

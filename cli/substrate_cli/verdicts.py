@@ -79,7 +79,7 @@ def judge(
     plans: Sequence[Plan], project: Project, config_files: Sequence[Path] = ()
 ) -> list[Verdict]:
     """One verdict for each plan. `config_files` take the place of those beside the stack files."""
-    stacks = {plan.stack: _stack(plan) for plan in plans}
+    stacks = {plan.stack: stack_of(plan) for plan in plans}
     homes = {plan.stack: _google_projects(plan, stacks[plan.stack], project) for plan in plans}
     verdicts = []
     for name, stack in stacks.items():
@@ -94,7 +94,7 @@ def judge(
     return verdicts
 
 
-def _stack(plan: Plan) -> Stack:
+def stack_of(plan: Plan) -> Stack:
     resources = (
         Resource(
             each.urn,

@@ -38,6 +38,8 @@ class Run:
         kinds: dict[str, tuple[Any, Any]] = {
             "resource": (policy.ResourceValidationPolicy, self._resource),
             "stack": (policy.StackValidationPolicy, self._whole_stack),
+            # The engine sees one stack only, but fails on the waivers of a policy that it lacks.
+            "project": (policy.StackValidationPolicy, lambda *_: None),
         }
         rules = [
             make(
@@ -50,7 +52,6 @@ class Run:
                 remediation_steps=rule.fix,
             )
             for rule in self._pack.rules
-            if rule.scope in kinds
             for make, validate in [kinds[rule.scope]]
         ]
         # Last, since policies run in order and these report what the others have left.

@@ -1,0 +1,225 @@
+"""The outline of a Substrate install, with none of our components.
+
+It has inline pools, typed classes, `data` in Secrets, and references that are not yet known.
+"""
+
+import base64
+
+import pulumi
+import pulumi_gcp as gcp
+import pulumi_kubernetes as k8s
+
+from substrate_infra.facts import gke
+from substrate_infra.releases.lines import LINE_1
+
+PROJECT, ATE, SIGNER = "acme", "ate-system", "podcertificate-controller-system"
+IMAGES = {
+    "podcertificate-controller": "podcertcontroller",
+    "ate-api-server": "ateapi",
+    "ate-idp-server": "ate-idp-server",
+    "ate-controller": "atecontroller",
+    "atelet": "atelet",
+    "atenet-router": "atenet",
+    "atenet-egress": "atenet",
+}
+
+
+def build(broken=False):
+    """`broken` gets wrong a few things that only a view of the whole stack shows."""
+    api, transfer, nodes = (
+        gcp.serviceaccount.Account(name, account_id=f"{name}-account")
+        for name in ("api", "transfer", "nodes")
+    )
+    cluster = _cluster(nodes, broken)
+    bucket = gcp.storage.Bucket(
+        "snapshots",
+        location="US",
+        uniform_bucket_level_access=True,
+        public_access_prevention="enforced",
+    )
+    for name, account in {"api": api, "transfer": nodes if broken else transfer}.items():
+        for role in ("objectAdmin", "bucketViewer"):
+            gcp.storage.BucketIAMMember(
+                f"{name}-{role}",
+                bucket=bucket.name,
+                role=f"roles/storage.{role}",
+                member=account.member,
+            )
+    gcp.serviceaccount.IAMMember(
+        "transfer",
+        service_account_id=transfer.name,
+        role="roles/iam.serviceAccountTokenCreator",
+        member=api.member,
+    )
+    gcp.serviceaccount.IAMMember(
+        "api",
+        service_account_id=api.name,
+        role="roles/iam.workloadIdentityUser",
+        member="principal://iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/"
+        f"{PROJECT}.svc.id.goog/subject/ns/{ATE}/sa/ate-api-server",
+    )
+    instance, user = _database(api)
+
+    # Unknown on a first preview, as a real kubeconfig is.
+    provider = k8s.Provider("cluster", kubeconfig=cluster.id)
+    inside = pulumi.ResourceOptions(provider=provider)
+    settings = dict(LINE_1.api_env) | {
+        "ATE_API_SNAPSHOT_LOCATION": bucket.url,
+        "ATE_API_SNAPSHOT_TRANSFER_SERVICE_ACCOUNT": transfer.email,
+        "ATE_API_POSTGRES_CLOUDSQL_INSTANCE": instance.connection_name,
+    }
+    dsn = user.name.apply(lambda name: _encoded(f"user={name} host=127.0.0.1"))
+    _settings(settings, dsn, inside, broken)
+    for app in IMAGES:
+        _workload(app, api, inside)
+    _rest(inside)
+
+
+def _cluster(nodes, broken):
+    config = {
+        "machine_type": "c3-standard-4",
+        "service_account": nodes.email,
+        "labels": {"ate.dev/substrate-version": "v1.0.1"},
+        "shielded_instance_config": {"enable_secure_boot": True},
+        "taints": [{"key": "team", "value": "red", "effect": "NO_SCHEDULE"}] * broken,
+    }
+    exclusion = {
+        "exclusion_name": "hold",
+        "start_time": "2027-01-01T00:00:00Z",
+        "exclusion_options": {
+            "scope": "NO_MINOR_UPGRADES" if broken else "NO_MINOR_OR_NODE_UPGRADES",
+            "end_time_behavior": "UNTIL_END_OF_SUPPORT",
+        },
+    }
+    return gcp.container.Cluster(
+        "main",
+        location="us-central1",
+        min_master_version="1.37",
+        datapath_provider=gke.DATAPLANE_V2,
+        workload_identity_config={"workload_pool": f"{PROJECT}.svc.id.goog"},
+        private_cluster_config={"enable_private_nodes": True, "enable_private_endpoint": True},
+        maintenance_policy={
+            "daily_maintenance_window": {"start_time": "03:00"},
+            "maintenance_exclusions": [exclusion],
+        },
+        node_pools=[{"name": "workers", "node_count": 2, "node_config": config}],
+    )
+
+
+def _database(api):
+    instance = gcp.sql.DatabaseInstance(
+        "main",
+        database_version="POSTGRES_18",
+        settings={
+            "tier": "db-perf-optimized-N-2",
+            "connector_enforcement": "REQUIRED",
+            "database_flags": [{"name": "cloudsql.iam_authentication", "value": "on"}],
+            "ip_configuration": {"ipv4_enabled": False, "private_network": "default"},
+            "backup_configuration": {"enabled": True, "point_in_time_recovery_enabled": True},
+        },
+    )
+    gcp.sql.Database("atepg", name="atepg", instance=instance.name)
+    for role in ("client", "instanceUser"):
+        gcp.projects.IAMMember(
+            role, project=PROJECT, role=f"roles/cloudsql.{role}", member=api.member
+        )
+    user = gcp.sql.User(
+        "api",
+        name=api.email.apply(lambda email: email.removesuffix(".gserviceaccount.com")),
+        instance=instance.name,
+        type="CLOUD_IAM_SERVICE_ACCOUNT",
+        database_roles=["cloudsqlsuperuser"],
+    )
+    return instance, user
+
+
+def _encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def _in(namespace, name):
+    return {"name": name, "namespace": namespace}
+
+
+def _settings(settings, dsn, inside, broken):
+    secrets = {(pool.namespace, pool.name): {"pool": _encoded("{}")} for pool in LINE_1.ca_pools}
+    secrets[ATE, "actor-id-jwt-pool"] = {"key" if broken else "pool": _encoded("{}")}
+    secrets[ATE, "actor-id-ca-certs"] = {"ca.crt": _encoded("root")}
+    for (namespace, name), data in secrets.items():
+        k8s.core.v1.Secret(name, metadata=_in(namespace, name), data=data, opts=inside)
+    # The typed class would make all of `data` one secret, and so all of it unknown.
+    pulumi.CustomResource(
+        "kubernetes:core/v1:Secret",
+        "dsn",
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": _in(ATE, "ate-api-server-secret-envvars"),
+            "data": dict.fromkeys(LINE_1.api_secret_env, dsn),
+        },
+        inside,
+    )
+    maps = {
+        "ate-api-server-envvars": settings,
+        "ate-api-authentication": {"authentication.yaml": "jwtProviders: []"},
+        **LINE_1.config_maps,
+    }
+    for name, data in maps.items():
+        k8s.core.v1.ConfigMap(name, metadata=_in(ATE, name), data=data, opts=inside)
+
+
+def _workload(app, api, inside):
+    namespace = SIGNER if app == "podcertificate-controller" else ATE
+    metadata, labels = _in(namespace, app), {"app": app}
+    flags = [flag.text for flag in LINE_1.flags if flag.deployment == app]
+    containers = [{"name": app, "image": f"{LINE_1.registry}/{IMAGES[app]}:v1.0.1", "args": flags}]
+    account = metadata
+    if app == "ate-api-server":
+        containers.append({"name": "proxy", "image": "example.test/cloud-sql-proxy:2.25.2"})
+        account = metadata | {"annotations": {"iam.gke.io/gcp-service-account": api.email}}
+    k8s.core.v1.ServiceAccount(app, metadata=account, opts=inside)
+    k8s.core.v1.Service(app, metadata=metadata, spec={"selector": labels}, opts=inside)
+    pod = {"service_account_name": app, "containers": containers}
+    spec = {
+        "selector": {"match_labels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    kind = k8s.apps.v1.DaemonSet if app == "atelet" else k8s.apps.v1.Deployment
+    kind(app, metadata=metadata, spec=spec, opts=inside)
+
+
+def _rest(inside):
+    def custom(api_version, kind, metadata, **body):
+        k8s.apiextensions.CustomResource(
+            metadata["name"], api_version, kind, metadata=metadata, opts=inside, **body
+        )
+
+    for name in (ATE, SIGNER):
+        k8s.core.v1.Namespace(name, metadata={"name": name}, opts=inside)
+    for plural in ("workerpools", "sandboxconfigs", "csidriverconfigs"):
+        name = f"{plural}.ate.dev"
+        custom("apiextensions.k8s.io/v1", "CustomResourceDefinition", {"name": name}, spec={})
+    k8s.rbac.v1.ClusterRole("substrate", metadata={"name": "substrate"}, opts=inside)
+    k8s.rbac.v1.ClusterRoleBinding(
+        "substrate",
+        metadata={"name": "substrate"},
+        role_ref={
+            "api_group": "rbac.authorization.k8s.io",
+            "kind": "ClusterRole",
+            "name": "substrate",
+        },
+        subjects=[
+            {"kind": "ServiceAccount", **_in(SIGNER if app.startswith("pod") else ATE, app)}
+            for app in IMAGES
+        ],
+        opts=inside,
+    )
+    deny = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    custom("networking.k8s.io/v1", "NetworkPolicy", _in(ATE, "deny"), spec=deny)
+    custom("ate.dev/v1", "SandboxConfig", {"name": "gvisor"}, spec={"sandboxClass": "gvisor"})
+    workers = {
+        "replicas": 1,
+        "workerImage": f"{LINE_1.registry}/ateworker-gvisor:v1.0.1",
+        "sandboxClasses": [{"name": "gvisor"}],
+    }
+    custom("ate.dev/v1", "WorkerPool", _in(ATE, "workers"), spec=workers)

@@ -1,0 +1,170 @@
+"""Each rule passes what is sound and fails what is not."""
+
+import re
+
+import pytest
+
+from substrate_policies.packs import PACKS
+from tests.unit.policies import cases
+from tests.unit.policies.cases import conf, env, expiry
+from tests.unit.policies.editing import (
+    API,
+    BUCKET,
+    CLUSTER,
+    MAIN,
+    NODES,
+    RULES,
+    SQL,
+    SYSTEM,
+    WORKERS,
+    add,
+    add_object,
+    drop,
+    edited,
+    findings,
+    put,
+)
+
+BROKEN = cases.PREREQUISITES | cases.HARDENING
+# These two find no violation in any one stack. test_unknowns and test_verdicts cover them.
+ELSEWHERE = {"everything-visible", "one-stack-per-project"}
+
+AFFINITY = "spec.template.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"
+IN_WORKERS = {"key": "cloud.google.com/gke-nodepool", "operator": "In", "values": ["workers"]}
+MEMORYSTORE = add(
+    "gcp:redis/instance:Instance",
+    authEnabled=True,
+    persistenceConfig={"persistenceMode": "RDB"},
+    redisConfigs={"maxmemory-policy": "noeviction"},
+)
+PRINCIPAL = (
+    "principal://iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/"
+    "acme-agents-ax.svc.id.goog/subject/ns/ate-system/sa/atelet"
+)
+
+# Other ways to be right, which a careless rule would refuse.
+SOUND = [
+    ("cluster-beta-apis", "all", put(CLUSTER, "enableK8sBetaApis", None)),
+    ("cluster-suits-release", "all", put(CLUSTER, "enableK8sBetaApis", None)),
+    ("cluster-channel", "dev", put(CLUSTER, "releaseChannel", None)),
+    ("cluster-declared", "dev", put(NODES, "cluster", "projects/p/clusters/{}".format)),
+    ("pool-workload-identity", "dev", put(NODES, "nodeConfig.workloadMetadataConfig", None)),
+    (
+        "pool-worker-machine",
+        "dev",
+        put(SYSTEM, "nodeConfig.labels", {"ate.dev/workloadType": "ate-system-infra"}),
+    ),
+    (
+        "pool-nested-virtualization",
+        "all",
+        put(cases.VMS, "nodeConfig.advancedMachineFeatures", None),
+        put(cases.VMS, "nodeConfig.machineType", "c3-standard-192-metal"),
+    ),
+    (
+        "pool-verified-boot",
+        "dev",
+        put(NODES, "nodeConfig.shieldedInstanceConfig", None),
+        put(NODES, "nodeConfig.machineType", "c3-standard-192-metal"),
+    ),
+    (
+        "workers-schedulable",
+        "dev",
+        put(WORKERS, "spec.template.nodeSelector", {"kubernetes.io/arch": "amd64"}),
+        put(WORKERS, AFFINITY, {"nodeSelectorTerms": [{"matchExpressions": [IN_WORKERS]}]}),
+        put(NODES, "nodeConfig.taints", [cases.TAINT | {"effect": "PREFER_NO_SCHEDULE"}]),
+    ),
+    ("snapshot-grants", "ax", put("storage.*Member/*-atelet-*", "member", PRINCIPAL)),
+    (
+        "snapshot-grants",
+        "ax",
+        drop("storage.*Member/*-atelet-*"),
+        add("gcp:projects/iAMBinding:IAMBinding", role="roles/storage.admin", members=[PRINCIPAL]),
+    ),
+    (
+        "database-login",
+        "dev",
+        put(
+            "Secret/*-secret-envvars",
+            cases.DSN,
+            lambda old: "postgres://" + old.split()[0][5:].replace("@", "%40") + "@127.0.0.1/atepg",
+        ),
+    ),
+    ("ax-store", "ax", drop(cases.REDIS), MEMORYSTORE),
+    ("memorystore-safe", "dev", MEMORYSTORE),
+    (
+        "cluster-control-plane-access",
+        "dev",
+        put(CLUSTER, "controlPlaneEndpointsConfig", None),
+        put(CLUSTER, "masterAuthorizedNetworksConfig.cidrBlocks", [{"cidrBlock": "192.0.2.0/24"}]),
+    ),
+    ("workers-not-spot", "dev", put(SYSTEM, "nodeConfig.spot", True)),
+    ("workers-upgrades-held", "dev", cases.NO_EXCLUSIONS[0]),
+    ("workers-upgrades-held", "dev", cases.NO_EXCLUSIONS[1]),
+    ("bucket-keeps-snapshots", "dev", expiry(age=30, withState="ARCHIVED")),
+    (
+        "bucket-keeps-snapshots",
+        "dev",
+        put(BUCKET, "lifecycleRules", [{"action": {"type": "AbortIncompleteMultipartUpload"}}]),
+    ),
+    (
+        "database-backed-up",
+        "dev",
+        put(SQL, "settings.backupConfiguration", None),
+        put(SQL, "masterInstanceName", "primary"),
+    ),
+    ("no-exposed-service", "dev", add_object("Service", "web", spec={"type": "LoadBalancer"})),
+    ("no-ingress", "dev", add_object("Ingress", "web", cases.NET)),
+    ("no-open-ingress", "ax", cases.admit("ax-system", {"podSelector": {}})),
+    ("redis-no-eviction", "ax", conf("maxmemory-policy noeviction", "")),
+    ("no-plain-credentials", "dev", env("PASSWORD_FILE", "password.txt")),
+    ("no-plain-credentials", "dev", env("DSN", "postgres://ax:$(PASSWORD)@db/ax")),
+    ("no-plain-credentials", "dev", put(API, f"{MAIN}.args", ["--no-auth", "--verbose"])),
+    ("images-pinned", "dev", put(API, f"{MAIN}.image", "a:latest@sha256:" + "0" * 64)),
+]
+
+
+def test_every_rule_has_a_failing_case_and_an_id_of_its_own():
+    ids = [rule.id for pack in PACKS.values() for rule in pack.rules]
+    assert sorted(ids) == sorted([*BROKEN, *ELSEWHERE])
+    assert all(BROKEN.values())
+    assert all(re.fullmatch("[a-z0-9]+(-[a-z0-9]+)+", each) for each in ids)
+
+
+def test_every_prerequisite_is_mandatory():
+    assert {rule.level for rule in PACKS["prerequisites"].rules} == {"mandatory"}
+
+
+@pytest.mark.parametrize("rule", BROKEN)
+def test_a_rule_passes_a_stack_and_fails_each_edit_that_breaks_it(rule):
+    for index, (base, *edits) in enumerate(BROKEN[rule]):
+        assert findings(rule, edited(base if edits else "dev")) == []
+        found = findings(rule, edited(base, *edits))
+        assert found and all(each.judged for each in found), f"case {index}: {found}"
+        assert not any("hunter2" in each.message for each in found)
+
+
+@pytest.mark.parametrize("case", SOUND, ids=lambda case: case[0])
+def test_a_rule_accepts_other_ways_to_be_right(case):
+    rule, base, *edits = case
+    assert findings(rule, edited(base, *edits)) == []
+
+
+def test_an_inline_pool_is_named_apart_from_its_cluster_and_its_siblings():
+    pools = [{"name": name, "nodeConfig": {"spot": True}} for name in ("a", "b")]
+    found = findings("workers-not-spot", edited("dev", put(CLUSTER, "nodePools", pools)))
+    assert [each.subject.label for each in found] == [
+        "container.Cluster/substrate/a",
+        "container.Cluster/substrate/b",
+    ]
+
+
+def test_a_kind_of_another_api_group_is_not_taken_for_the_one_of_that_name():
+    calico = add_object("NetworkPolicy", "ate-system", "projectcalico.org/v3", spec={})
+    planned = edited("ax", drop("NetworkPolicy/*:ate-system/default-deny-ingress"), calico)
+    assert findings("default-deny", planned)
+
+
+def test_reasons_and_fixes_are_sentences_that_fit_in_a_table():
+    for rule in RULES.values():
+        for text in (rule.reason, rule.fix):
+            assert text.endswith(".") and "|" not in text and "\n" not in text, rule.id

@@ -1,0 +1,122 @@
+"""Whole stacks under both packs."""
+
+from fnmatch import fnmatchcase
+
+import pytest
+
+from substrate_cli.verdicts import stack_of
+from substrate_policies.packs import PACKS
+from tests.real.programs import by_hand
+from tests.support.stacks import STACKS, everything, plan, run
+from tests.unit.policies.editing import drop, edited, label, put, summary, verdict
+
+FLAW = [("waived", "no-flawed-release", "release/v0.2.0-gke.0")]
+
+
+def judged(stack, graph):
+    return summary(verdict(edited(graph, name=stack)))
+
+
+@pytest.mark.parametrize("mirror", ["small", "full"])
+@pytest.mark.parametrize("stack", STACKS)
+def test_a_shipped_stack_passes_with_everything_judged(stack, mirror):
+    assert judged(stack, plan(stack, mirror=mirror)) == FLAW * (stack == "ax-redis")
+
+
+@pytest.mark.parametrize("sandbox", [None, "release", "addon"])
+@pytest.mark.parametrize("ax", [False, True])
+@pytest.mark.parametrize("stack", ["dev", "ax-redis"])
+def test_every_combination_of_line_ax_and_agent_sandbox_passes(stack, ax, sandbox):
+    # Spelled as elsewhere, so that the plans are shared.
+    modes = {"release": {"enabled": True}, "addon": {"enabled": True, "install": "addon"}}
+    graph = plan(stack, ax={"enabled": ax}, agentSandbox=modes.get(sandbox))
+    assert judged(stack, graph) == FLAW * (stack == "ax-redis")
+
+
+def test_microvm_pools_taints_mirrors_and_client_namespaces_pass():
+    assert judged("prod", everything()) == []
+
+
+def test_a_sound_cluster_built_by_hand_passes_with_everything_judged():
+    assert judged("dev", run(by_hand.build)) == []
+
+
+def test_the_waiver_of_the_flaw_gives_its_mitigation():
+    [(*_, message)] = verdict(edited("ax", name="ax-redis")).rows()
+    assert "egress-fence" in message
+    assert plan("ax-redis").one("NetworkPolicy", "egress-fence", "ate-system")
+
+
+# All else in the dev stack is a prerequisite.
+NOT_PREREQUISITES = (
+    # Without one of these, the program cannot give another resource its inputs.
+    "pulumi:*",
+    "random:*",
+    "tls:*",
+    "serviceaccount.Account/*",
+    "compute.Network/*",
+    "compute.Subnetwork/*",
+    "compute.Router/*",
+    "compute.GlobalAddress/*",
+    "*/substrate:ate-database",
+    "Secret/*/database-admin",
+    "ConfigMap/*/bootstrap-*",
+    "sql.User/*-admin",
+    # These may be set up outside the stack.
+    "projects.Service/*",
+    "projects.IAMMember/*-nodes",
+    # Substrate runs without these, though less safely or with fewer features.
+    "NetworkPolicy/*",
+    "ValidatingAdmissionPolicy*",
+    "PodMonitoring/*",
+    "ServiceAccount/*/ate-client",
+    "Deployment/*/k8s-credential-provider",
+    "Service/*/k8s-credential-provider",
+    # A stack may use a cluster made elsewhere. That is reported, as test_unknowns shows.
+    "container.Cluster/*",
+)
+
+
+def caught(planned):
+    stack = stack_of(planned)
+    rules = sorted(PACKS["prerequisites"].rules, key=lambda rule: rule.scope != "stack")
+    return any(
+        finding.judged
+        for rule in rules
+        for target in (stack.resources if rule.scope == "resource" else [stack])
+        for finding in rule.findings(target)
+    )
+
+
+def test_removing_any_one_prerequisite_from_the_dev_stack_is_a_mandatory_violation():
+    needed = [
+        name
+        for name in map(label, plan().resources)
+        if not any(fnmatchcase(name, pattern) for pattern in NOT_PREREQUISITES)
+    ]
+    assert len(needed) > 60
+    assert [name for name in needed if not caught(edited("dev", drop(name)))] == []
+
+
+def test_spoiling_any_one_prerequisite_of_the_dev_stack_is_a_mandatory_violation():
+    """The table in `cases` spoils chosen fields. This spoils whatever ties one thing to another."""
+    ties = {
+        "*IAMMember/*": ("role", "member", "bucket", "serviceAccountId", "project"),
+        "sql.*/*": ("name", "instance"),
+        "storage.Bucket/*": ("name",),
+        "container.*/*": ("cluster",),
+        "Secret/*": ("metadata.name", "metadata.namespace"),
+        "ConfigMap/*": ("metadata.name", "metadata.namespace"),
+        "Service/*": ("spec.selector.app",),
+    }
+    spoiled = [
+        (name, path)
+        for each in plan().resources
+        for name in [label(each)]
+        for pattern, paths in ties.items()
+        for path in paths
+        if fnmatchcase(name, pattern) and path.partition(".")[0] in each.inputs
+        if not any(fnmatchcase(name, pattern) for pattern in NOT_PREREQUISITES)
+    ]
+    assert len(spoiled) > 50
+    assert [each for each in spoiled if not caught(edited("dev", put(*each, "other")))] == []
