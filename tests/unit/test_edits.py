@@ -155,7 +155,7 @@ def test_the_next_stage_always_leads_to_the_goal_in_three_runs(versions, base):
 def test_the_next_stage_names_only_what_has_to_change():
     (problem,) = refusals(settings(at("v1.1.0")), deployed(at("v1.0.1")))
     assert problem.fix.splitlines() == [
-        "Next stage: run `pulumi up` with these settings. Then undo them and run it again.",
+        "Next stage: run `pulumi up` with these settings. Then undo them and try again.",
         "    substrate.version: v1.0.1",
         "    substrate.commit: (remove this key)",
         "    substrate.nodeAgentVersion: v1.1.0",

@@ -136,7 +136,7 @@ def _next_stage(last: Record, now: Record, settings: Settings) -> str:
         workers = now.workers
 
     lines = (f"\n    {key}: {value}" for key, value in _edits(settings, version, agents, workers))
-    return f"{action} with these settings. Then undo them and run it again.{''.join(lines)}"
+    return f"{action} with these settings. Then undo them and try again.{''.join(lines)}"
 
 
 def _edits(
