@@ -8,11 +8,14 @@
 It needs no pytest fixture, so scripts can use it too.
 """
 
+import atexit
 import copy
 import json
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -47,6 +50,17 @@ class Result:
         assert self.status == 0, self.output
         return self
 
+    def refusal(self) -> str:
+        """The one message of a run that the program stopped before it changed anything."""
+        assert self.status != 0 and "Traceback" not in self.output, self.output
+        assert self.changes == []
+        # Pulumi adds a line of its own about the exit status.
+        (message,) = (each for each in self.errors if "non-zero exit code" not in each)
+        return message
+
+    def changed(self, verb: str) -> list[str]:
+        return [id for done, id in self.changes if done == verb]
+
     @property
     def steps(self) -> list[Step]:
         """What the engine did or, in a preview, would do."""
@@ -69,6 +83,8 @@ class Engine:
         self.project, self.stack, self.work = project, stack, work
         self.cloud = FakeCloud()
         self.edits: dict = {}
+        self.variables: dict[str, str] = {}
+        """Added to the environment, or overriding it."""
         self.mirror = stacks.MIRRORS[mirror]()
         self._tools = tool("pulumi") / "bin"
         (work / "state").mkdir(parents=True, exist_ok=True)
@@ -91,10 +107,11 @@ class Engine:
         return engine
 
     def fork(self, work: Path) -> Self:
-        """A copy of a shipped stack with its state and cloud, which spares another first `up`."""
+        """A copy of a shipped stack, with its state and its cloud."""
         shutil.copytree(self.work, work, symlinks=True, dirs_exist_ok=True)
         fork = copy.deepcopy(self)
         fork.project, fork.work = work / self.project.relative_to(self.work), work
+        fork.run("stack", "select", self.stack).ok()
         return fork
 
     @property
@@ -130,7 +147,7 @@ class Engine:
             "PULUMI_EXPERIMENTAL": "true",
             "PULUMI_SKIP_CHECKPOINTS": "true",
             MIRROR_VARIABLE: str(self.mirror),
-        }
+        } | self.variables
 
     def run(self, *arguments: str | Path) -> Result:
         """`pulumi ARGUMENTS`, in the project's folder."""
@@ -157,8 +174,8 @@ class Engine:
         """With no preview first, which takes half the time and gives a mistake no second look."""
         return self.run("up", "--yes", "--skip-preview", *arguments)
 
-    def destroy(self) -> Result:
-        return self.run("destroy", "--yes", "--skip-preview")
+    def destroy(self, *arguments: str) -> Result:
+        return self.run("destroy", "--yes", "--skip-preview", *arguments)
 
     @property
     def resources(self) -> list[dict]:
@@ -170,6 +187,20 @@ class Engine:
     def outputs(self) -> dict:
         roots = (each for each in self.resources if each["type"] == "pulumi:pulumi:Stack")
         return next(roots, {}).get("outputs", {})
+
+
+def deployed(work: Path, stack: str) -> Engine:
+    """A shipped stack after its first `up`, which runs once in a process."""
+    return _first_up(stack).fork(work)
+
+
+@cache
+def _first_up(stack: str) -> Engine:
+    work = Path(tempfile.mkdtemp(prefix="substrate-infra-engine-"))
+    atexit.register(shutil.rmtree, work)
+    engine = Engine.shipped(work, stack)
+    engine.up().ok()
+    return engine
 
 
 def _overlaid(base, edits):
