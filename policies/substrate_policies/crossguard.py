@@ -14,10 +14,16 @@ from substrate_policies.packs import PACKS, Pack
 from substrate_policies.rules import Rule
 from substrate_policies.stack import Stack
 
+_ANALYZER = "_PolicyAnalyzerServicer"
+
 
 def serve(name: str) -> None:
     """Runs until the engine stops the process."""
-    policy.PolicyPack(f"substrate-{name}", Run(PACKS[name]).policies())
+    run = Run(PACKS[name])
+    # The class is private. If it goes, the pack is slower and no less right.
+    if analyzer := getattr(policy.policy, _ANALYZER, None):
+        setattr(policy.policy, _ANALYZER, run.trimming(analyzer))
+    policy.PolicyPack(f"substrate-{name}", run.policies())
 
 
 class Run:
@@ -61,9 +67,34 @@ class Run:
         ]
         return [*rules, *notices]
 
+    def trimming(self, analyzer: Any) -> Any:
+        """The SDK decodes a whole request anew for each policy, so drop what no rule reads."""
+        remembered = self._inputs
+
+        class Trimming(analyzer):  # type: ignore[misc]
+            def Analyze(self, request: Any, context: Any) -> Any:
+                # A CRD's schema runs to hundreds of kilobytes.
+                if kind_of(request.type) == "CustomResourceDefinition":
+                    request.properties.fields.pop("spec", None)
+                request.ClearField("provider")
+                return super().Analyze(request, context)
+
+            def Remediate(self, request: Any, context: Any) -> Any:
+                request.ClearField("properties")
+                return super().Remediate(request, context)
+
+            def AnalyzeStack(self, request: Any, context: Any) -> Any:
+                for each in request.resources:
+                    each.ClearField("provider")
+                    if each.urn in remembered:
+                        each.ClearField("properties")
+                return super().AnalyzeStack(request, context)
+
+        return Trimming
+
     def _resource(self, rule: Rule, args: policy.ResourceValidationArgs, report: Any) -> None:
         if args.urn not in self._inputs:
-            self._inputs[args.urn] = _inputs(args.resource_type, args.props)
+            self._inputs[args.urn] = _inputs(args.props)
         inputs = self._inputs[args.urn]
         resource = Resource(args.urn, args.resource_type, args.name, inputs, UNKNOWN_STRING_VALUE)
         self._judge(rule, args.get_config(), resource, report)
@@ -74,7 +105,7 @@ class Run:
 
     def _remembered(self, each: policy.PolicyResource) -> Resource:
         # Outputs are all there is for a resource that no resource rule was shown.
-        inputs = self._inputs.get(each.urn) or _inputs(each.resource_type, each.props)
+        inputs = self._inputs.get(each.urn) or _inputs(each.props)
         sources = {
             name: [source.urn for source in listed]
             for name, listed in each.property_dependencies.items()
@@ -105,10 +136,8 @@ class Run:
             yield from ledger.unused()
 
 
-def _inputs(token: str, props: Mapping[str, Any]) -> dict[str, Any]:
-    # A CRD's schema runs to hundreds of kilobytes, and no rule reads it.
-    keys = {"metadata"} & set(props) if kind_of(token) == "CustomResourceDefinition" else props
-    return {key: _plain(props, key) for key in keys}
+def _inputs(props: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _plain(props, key) for key in props}
 
 
 def _plain(holder: Any, key: str | int) -> Any:

@@ -31,6 +31,7 @@ def _(stack: Stack) -> Found:
         with apart():
             if value.unknown and not stack.sources(value, "serviceaccount.Account"):
                 value.known()
+    # A gap is all that this rule ever reports.
     yield from ()
 
 

@@ -31,8 +31,9 @@ def struct(inputs):
 
 def analyzed(pack, resources, config=None, outputs=False):
     """As on a first preview, the stack is sent with no outputs."""
-    policies = Run(PACKS[pack]).policies()
-    analyzer = _PolicyAnalyzerServicer(pack, "1", policies, EnforcementLevel.ADVISORY)
+    session = Run(PACKS[pack])
+    trimming = session.trimming(_PolicyAnalyzerServicer)
+    analyzer = trimming(pack, "1", session.policies(), EnforcementLevel.ADVISORY)
     analyzer.Configure(proto.ConfigureAnalyzerRequest(policyConfig=config), None)
     found, whole = [], []
     for each in resources:
@@ -80,3 +81,11 @@ def test_with_every_resource_rule_off_a_stack_rule_judges_the_outputs(planned):
     rows = [row for row in verdict(planned).rows() if row[1] == "database-login"]
     found = analyzed("prerequisites", planned.resources, config, outputs=True)
     assert rows and sorted(found) == sorted(as_pulumi_shows(rows))
+
+
+def test_the_sdk_is_never_handed_a_crd_s_schema():
+    # The SDK raises on this signature wherever it decodes it.
+    undecodable = {rpc._special_sig_key: "no such signature"}
+    crd = add("kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition", spec=undecodable)
+    found = analyzed("hardening", crd([]), outputs=True)
+    assert "egress-fenced" in [name for _, name, _ in found]

@@ -6,6 +6,8 @@ import pytest
 
 from substrate_policies.packs import PACKS
 from tests.unit.policies import cases
+from tests.unit.policies.broken_hardening import HARDENING
+from tests.unit.policies.broken_prerequisites import PREREQUISITES
 from tests.unit.policies.cases import conf, env, expiry
 from tests.unit.policies.editing import (
     API,
@@ -25,7 +27,7 @@ from tests.unit.policies.editing import (
     put,
 )
 
-BROKEN = cases.PREREQUISITES | cases.HARDENING
+BROKEN = PREREQUISITES | HARDENING
 # These two find no violation in any one stack. test_unknowns and test_verdicts cover them.
 ELSEWHERE = {"everything-visible", "one-stack-per-project"}
 

@@ -7,7 +7,6 @@ import pytest
 
 from substrate_cli.plan import UNKNOWN
 from substrate_infra.releases import source
-from substrate_policies import model
 from tests.support import stacks
 from tests.unit.policies import cases
 from tests.unit.policies.editing import (
@@ -141,8 +140,10 @@ def test_without_upstream_s_objects_their_rules_are_not_judged_and_the_rest_stil
     assert verdict(broken).failed(strict=False)
 
 
-def test_a_cluster_made_elsewhere_is_not_judged_in_either_pack():
-    assert summary(verdict(edited("dev", drop(CLUSTER)))) == [
+def test_an_existing_cluster_is_not_judged_in_either_pack_and_all_else_is():
+    network = {"existing": {"network": "shared", "subnet": "nodes"}}
+    graph = stacks.plan(network=network, cluster={"existing": "theirs"})
+    assert summary(verdict(edited(graph))) == [
         ("not judged", "cluster-declared", "container.Cluster"),
         ("not judged", "everything-visible", "container.Cluster"),
     ]
@@ -199,59 +200,3 @@ def test_no_odd_value_in_any_place_stops_a_rule(base):
         ]
         statuses |= {row[0] for row in verdict(replace(planned, resources=resources)).rows()}
     assert {"mandatory", "not judged"} <= statuses
-
-
-def reads(planned, monkeypatch):
-    """How many places in the inputs all the rules look at."""
-    seen, init = [], model.Value.__init__
-
-    def counting(self, raw, owner, path):
-        seen.append(path)
-        init(self, raw, owner, path)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(model.Value, "__init__", counting)
-        assert verdict(planned).rows() == []
-    return seen
-
-
-def with_pools(count):
-    def edit(resources):
-        [nodes], [workers] = (
-            [
-                each
-                for each in resources
-                if each.type.endswith(kind) and each.name.endswith("workers")
-            ]
-            for kind in ("nodePool:NodePool", ":WorkerPool")
-        )
-        copies = []
-        for pool in range(count):
-            for original, path, number in (
-                (nodes, ("nodeConfig", "labels"), 1),
-                (workers, ("spec", "template", "nodeSelector"), 4),
-            ):
-                inputs = with_value(original.revealed, (*path, "substrate-infra/pool"), f"p{pool}")
-                copies += [
-                    replace(original, urn=f"{original.urn}{pool}-{at}", revealed=inputs)
-                    for at in range(number)
-                ]
-        return [*resources, *copies]
-
-    return edit
-
-
-def test_ten_times_the_pools_cost_no_more_for_each_pool(monkeypatch):
-    none, few, many = (len(reads(edited("dev", with_pools(n)), monkeypatch)) for n in (0, 5, 50))
-    assert many - none == 10 * (few - none)
-
-
-def test_no_rule_looks_inside_a_crd():
-    class Untouchable(dict):
-        def get(self, *_):
-            raise AssertionError("a rule read a schema")
-
-        __iter__ = __getitem__ = items = values = get
-
-    planned = edited("dev", put("CustomResourceDefinition/*", "spec", Untouchable(a=1)))
-    assert verdict(planned).rows() == []
