@@ -142,4 +142,5 @@ def _masked(value: Any) -> Any:
 def _text(value: Any) -> str:
     if value is None:
         return ""
-    return value if isinstance(value, str) else json.dumps(value)
+    # Pulumi sorts the keys too.
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
