@@ -61,6 +61,6 @@ endif
 		policies/*/PulumiPolicy.yaml policies/*/__main__.py
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11" or 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable '.[policies]'
+	$(BIN)/pip install --quiet --requirement requirements.txt
 	@$(BIN)/python -m compileall -q components policies cli
 	@touch $@

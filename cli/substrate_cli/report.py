@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,9 +42,9 @@ class Report:
         for label, lines in self._summary():
             for index, line in enumerate(lines):
                 yield _wrapped(line, ("" if index else label).ljust(_LABEL_WIDTH))
-        for status, rule, resource, message in self.verdict.rows() if self.verdict else ():
-            yield f"\n{status}: {rule}: {resource}".removesuffix(": ")
-            yield _wrapped(message, "  ")
+        for status, rules, resource, message in self._findings():
+            yield f"\n{status}: {resource}"
+            yield _wrapped(f"{message} [{rules}]", "  ")
         if self.comparison:
             yield f"\n{_headline(self.comparison)}"
             for change in self.comparison.changes:
@@ -65,8 +65,17 @@ class Report:
                 for each in self.comparison.changes
             )
             yield from _table(("Consequence", "Action", "Resource", "What differs"), changes)
-        if self.verdict:
-            yield from _table(("Policy", "Rule", "Resource", "Finding"), self.verdict.rows())
+        yield from _table(("Policy", "Rule", "Resource", "Finding"), self._findings())
+
+    def _findings(self) -> list[tuple[str, str, str, str]]:
+        """One row for all the rules that say the same, as when a release is left out."""
+        rules = defaultdict(list)
+        for status, rule, resource, message in self.verdict.rows() if self.verdict else ():
+            rules[status, resource, message].append(rule)
+        return [
+            (status, ", ".join(ids), resource, message)
+            for (status, resource, message), ids in rules.items()
+        ]
 
     def _summary(self) -> Iterator[tuple[str, list[str]]]:
         yield "Stack", [f"{self.plan.stack} ({self.plan.file})"]

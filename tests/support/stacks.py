@@ -111,13 +111,15 @@ def run(program, *, update=False, mirror="small", stack="dev", config=None, comp
 
 def plan(stack: str = "dev", *, update=False, mirror="small", **edits) -> Graph:
     """The real program on a shipped stack. Results are shared between tests: never change one."""
-    return _plan(stack, update, mirror, json.dumps(edits))
+    config = stack_config(stack, **edits)
+    secrets = [config.values[key] for key in config.secret_keys]
+    key = stack_settings(config).model_dump_json(), update, mirror, *secrets
+    if key not in _plans:
+        _plans[key] = run(main, update=update, mirror=mirror, stack=stack, config=config)
+    return _plans[key]
 
 
-@cache
-def _plan(stack, update, mirror, edits) -> Graph:
-    config = stack_config(stack, **json.loads(edits))
-    return run(main, update=update, mirror=mirror, stack=stack, config=config)
+_plans: dict[tuple, Graph] = {}
 
 
 def main():
@@ -129,6 +131,8 @@ def write_project(folder: Path, stack: str = "dev", **edits) -> Path:
     (folder / "stacks").mkdir(parents=True, exist_ok=True)
     for name in ("Pulumi.yaml", "__main__.py"):
         shutil.copy(ROOT / name, folder)
+    for waivers in ROOT.glob(f"stacks/Policy.{stack}.*"):
+        shutil.copy(waivers, folder / "stacks")
     path = folder / "stacks" / f"Pulumi.{stack}.yaml"
     path.write_text(yaml.safe_dump({"config": config_of(stack, **edits)}, sort_keys=False))
     return path

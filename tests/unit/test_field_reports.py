@@ -6,7 +6,16 @@ import yaml
 from substrate_cli.plan import UNKNOWN
 from substrate_infra import Platform
 from tests.support import cloud
-from tests.support.stacks import COMMIT, ROOT, everything, plan, run, settings_of
+from tests.support.stacks import (
+    COMMIT,
+    ROOT,
+    everything,
+    main,
+    plan,
+    run,
+    settings_of,
+    stack_config,
+)
 
 API_OF_MODULE = {
     "artifactregistry": "artifactregistry",
@@ -123,9 +132,7 @@ def test_the_cluster_has_no_inline_pool_and_ignores_its_node_config(graph):
 
 
 def test_two_runs_register_the_same_inputs():
-    again = plan(deletionProtection=False)
-    assert again is not plan()
-    assert again.by_urn == plan().by_urn
+    assert run(main, config=stack_config()).by_urn == plan().by_urn
 
 
 def test_keys_and_passwords_come_from_resources_and_never_from_the_program(graph):
