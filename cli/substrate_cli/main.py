@@ -82,6 +82,8 @@ def main() -> int:
     # Google's SDK defines some 100,000 objects that live to the end. Scanning them for garbage,
     # during the imports and again at exit, would take longer than the plan.
     gc.disable()
+    # On Windows, a redirected stdout has a code page that lacks the tree's characters.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         status = run()
         sys.stdout.flush()

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from substrate_infra.config.project import StackConfig
 from substrate_infra.config.settings import Settings
 
 UNKNOWN = "[unknown]"
-SECRET = "[secret]"
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,20 @@ class Recording:
 
 @dataclass(frozen=True)
 class Plan(Recording):
-    stack: str
-    file: str
-    settings: Settings | None
-    """None for a program that does not take its settings from this package."""
+    config: StackConfig
+    platforms: Mapping[str, Settings]
+    """What the program gave to each `Platform`, by name. It may have changed the file's values."""
     left_out: Mapping[str, str]
     """The upstream releases whose objects are missing, each with the reason."""
-    has_environment: bool
+
+    @property
+    def stack(self) -> str:
+        return self.config.stack
 
     def as_json(self) -> dict[str, Any]:
         return {
             "stack": self.stack,
-            "file": self.file,
+            "file": self.config.file,
             "upstreamLeftOut": dict(self.left_out),
             "outputs": dict(self.outputs),
             "resources": [each.as_json() for each in sorted(self.resources, key=lambda r: r.urn)],

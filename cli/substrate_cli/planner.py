@@ -1,14 +1,14 @@
 """Planning one stack of a project: its files, its settings, then its program."""
 
 import contextlib
-import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from substrate_cli import isolation
 from substrate_cli.plan import Plan
-from substrate_infra.config.project import Project, StackConfig
-from substrate_infra.config.settings import Settings
+from substrate_infra.config.project import Project
 from substrate_infra.config.stack import NAMESPACE, stack_settings
 from substrate_infra.errors import UserError
 from substrate_infra.releases import source
@@ -29,7 +29,9 @@ def check_stacks(project: Project, stacks: Sequence[str]) -> None:
     errors = []
     for stack in stacks:
         try:
-            _settings(project, project.config(stack))
+            config = project.config(stack)
+            if NAMESPACE in {project.name, *(key.partition(":")[0] for key in config.values)}:
+                stack_settings(config)
         except UserError as error:
             errors.append(str(error))
     if errors:
@@ -38,28 +40,30 @@ def check_stacks(project: Project, stacks: Sequence[str]) -> None:
 
 def plan_stack(project: Project, stack: str, fetch: bool = False) -> Plan:
     config = project.config(stack)
-    settings = _settings(project, config)
     main = project.main / "__main__.py" if project.main.is_dir() else project.main
     if not main.is_file():
         raise UserError(f"{project.label(main)} is missing.\n  `plan` runs Python programs only.")
 
+    import pulumi
+
     from substrate_cli.recorder import record
 
+    platforms: dict[str, Any] = {}
+
+    def notice(args: pulumi.ResourceTransformationArgs) -> None:
+        if args.type_ == f"{NAMESPACE}:index:Platform":
+            platforms[args.name] = args.resource
+
     def program() -> None:
-        loaded = set(sys.modules)
-        sys.path.insert(0, str(main.parent))
-        try:
-            runpy.run_path(str(main), run_name="__main__")
-        finally:
-            sys.path.remove(str(main.parent))
-            _forget_modules_in(main.parent, keep=loaded)
+        pulumi.runtime.register_stack_transformation(notice)
+        isolation.run_program(main)
 
     access = source.Access(download=fetch, progress=lambda line: print(line, file=sys.stderr))
-    # What the program prints must not end up inside a JSON plan.
     with (
         source.using(access),
         contextlib.chdir(main.parent),
-        contextlib.redirect_stdout(sys.stderr),
+        isolation.output_to_stderr(),
+        isolation.failures_explained(stack),
     ):
         recording = record(
             program,
@@ -68,25 +72,5 @@ def plan_stack(project: Project, stack: str, fetch: bool = False) -> Plan:
             config=config.values,
             secret_keys=config.secret_keys,
         )
-    return Plan(
-        resources=recording.resources,
-        outputs=recording.outputs,
-        stack=stack,
-        file=config.file,
-        settings=settings,
-        left_out=access.left_out,
-        has_environment=config.has_environment,
-    )
-
-
-def _settings(project: Project, config: StackConfig) -> Settings | None:
-    namespaces = {project.name, *(key.partition(":")[0] for key in config.values)}
-    return stack_settings(config) if NAMESPACE in namespaces else None
-
-
-def _forget_modules_in(folder: Path, keep: set[str]) -> None:
-    """A program's modules may register resources as they load, so each stack needs them anew."""
-    own = {path.stem for path in folder.iterdir()}
-    for name in sys.modules.keys() - keep:
-        if name.partition(".")[0] in own:
-            del sys.modules[name]
+    settings = {name: platform.settings for name, platform in platforms.items()}
+    return Plan(recording.resources, recording.outputs, config, settings, access.left_out)

@@ -16,13 +16,14 @@ from google.protobuf.struct_pb2 import Struct, Value
 from pulumi.runtime import mocks, rpc, settings, stack
 from pulumi.runtime.proto import resource_pb2
 
-from substrate_cli.plan import SECRET, UNKNOWN, Recording, Resource
+from substrate_cli import urns
+from substrate_cli.plan import UNKNOWN, Recording, Resource
+from substrate_infra.config.project import SECRET
 from substrate_infra.errors import UserError
 
 Outputs = Callable[[str, dict[str, Any]], Mapping[str, Any]]
 """From the type and inputs of a resource or a look-up, to what the cloud would answer."""
 
-_STACK = "pulumi:pulumi:Stack"
 _OPTIONS = (
     "protect",
     "retainOnDelete",
@@ -110,18 +111,17 @@ class _Monitor(mocks.MockMonitor):
         self.cloud = cloud
         self.recorded: list[Resource] = []
         self.exports: dict[str, Any] = {}
+        self.aliases: dict[str, list[str]] = {}
 
     def make_urn(self, parent: str, type_: str, name: str) -> str:
-        """As the engine forms it, with every ancestor's type but the stack's."""
-        if parent and (ancestry := parent.split("::")[2]) != _STACK:
-            type_ = f"{ancestry}${type_}"
-        return f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::{type_}::{name}"
+        return urns.make(parent, type_, name)
 
     def RegisterResource(self, request: Any) -> Any:
         urn = self.make_urn(request.parent, request.type, request.name)
-        if request.type == _STACK:
+        if request.type == urns.STACK:
             return resource_pb2.RegisterResourceResponse(urn=urn)
-        resource = _resource(urn, request)
+        self.aliases[urn] = urns.aliases(request, self.aliases.get(request.parent, []))
+        resource = _resource(urn, request, self.aliases[urn])
         self.recorded.append(resource)
         response = resource_pb2.RegisterResourceResponse(urn=urn, object=request.object)
         if self.cloud and request.custom:
@@ -148,23 +148,25 @@ class _Monitor(mocks.MockMonitor):
         return response
 
     def RegisterResourceOutputs(self, request: Any) -> Any:
-        if request.urn.split("::")[2] == _STACK:
+        if urns.is_stack(request.urn):
             self.exports = _plain(request.outputs, reveal=False)
         return empty_pb2.Empty()
 
 
-def _resource(urn: str, request: Any) -> Resource:
+def _resource(urn: str, request: Any, aliases: list[str]) -> Resource:
     options = {name: value for name in _OPTIONS if (value := getattr(request, name))}
     options = {k: v if isinstance(v, bool | str) else list(v) for k, v in options.items()}
     if timeouts := {each.name: value for each, value in request.customTimeouts.ListFields()}:
         options["customTimeouts"] = timeouts
+    if aliases:
+        options["aliases"] = aliases
     has_secret = rpc._special_secret_sig.encode() in request.object.SerializeToString()
     inputs = _plain(request.object, reveal=False)
     return Resource(
         urn=urn,
         type=request.type,
         name=request.name,
-        parent=request.parent if f"::{_STACK}::" not in request.parent else None,
+        parent=None if urns.is_stack(request.parent) else request.parent,
         custom=request.custom,
         provider=request.provider.rpartition("::")[0] or None,
         inputs=inputs,

@@ -15,7 +15,7 @@ from substrate_cli.verdicts import Verdict
 
 _LABEL_WIDTH = 12
 _EDITS_SHOWN = 3
-_PARTIAL = "Upstream's objects are left out, so changes to them are not listed. Add --fetch."
+_PARTIAL = "Upstream's objects are left out, so changes to them are not listed."
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Report:
             yield _wrapped(f"{message} [{rules}]", "  ")
         if self.comparison:
             yield f"\n{_headline(self.comparison)}"
+            if reason := self.comparison.not_compared:
+                yield textwrap.indent(reason, "  ")
             for change in self.comparison.changes:
                 yield f"  {_consequence(change)}: {change.action} {change.resource}"
                 yield from (f"      {edit}" for edit in _edits(change))
@@ -58,6 +60,8 @@ class Report:
         yield from _table(("", ""), ((label, "\n".join(lines)) for label, lines in self._summary()))
         if self.comparison:
             yield f"### {_escaped(_headline(self.comparison))}\n"
+            if reason := self.comparison.not_compared:
+                yield f"{_escaped(reason)}\n"
             refusals = [(each.key, each.what, each.fix) for each in self.comparison.refusals]
             yield from _table(("Refused by pulumi up", "Why", "Instead"), refusals)
             changes = (
@@ -78,9 +82,17 @@ class Report:
         ]
 
     def _summary(self) -> Iterator[tuple[str, list[str]]]:
-        yield "Stack", [f"{self.plan.stack} ({self.plan.file})"]
+        yield "Stack", [f"{self.plan.stack} ({self.plan.config.file})"]
         yield from summary(self.plan)
         yield "Policies", [self.verdict.headline() if self.verdict else "not run"]
+
+
+def lost_file(stack: str, ref: str, markdown: bool) -> str:
+    note = (
+        f"Stack {stack} has a file at {ref} and none now. What it deployed stays, and is billed. "
+        f"If you renamed the stack, set its `name` to {stack}."
+    )
+    return _escaped(note) if markdown else _wrapped(note, "")
 
 
 def _wrapped(text: str, lead: str) -> str:
@@ -96,6 +108,8 @@ def _wrapped(text: str, lead: str) -> str:
 
 
 def _headline(comparison: Comparison) -> str:
+    if comparison.not_compared is not None:
+        return f"Not compared with {comparison.ref}, where this stack cannot be planned:"
     counts = Counter(change.consequence for change in comparison.changes)
     listed = ", ".join(f"{consequence} ({count})" for consequence, count in counts.items())
     headline = f"Against {comparison.ref}: {listed or 'no changes'}."

@@ -14,8 +14,8 @@ Row = tuple[str, list[str]]
 
 def summary(plan: Plan) -> Iterator[Row]:
     custom = [each for each in plan.resources if each.custom]
-    if plan.settings:
-        yield from _of_settings(plan.settings)
+    for settings in plan.platforms.values():
+        yield from _of_settings(settings)
     guarded = [each.type for each in custom if each.options.get("protect")]
     kinds = Counter(map(short_type, sorted(guarded)))
     protected = ", ".join(kind + f"({count})" * (count > 1) for kind, count in kinds.items())
@@ -23,8 +23,8 @@ def summary(plan: Plan) -> Iterator[Row]:
     yield "Resources", [str(len(custom))]
     if plan.left_out:
         reasons = [f"the objects of {release}: {why}" for release, why in plan.left_out.items()]
-        yield "Left out", [*reasons, "`plan --fetch` gets them. `pulumi up` never leaves them out."]
-    if plan.has_environment:
+        yield "Left out", [*reasons, "`pulumi up` never leaves them out."]
+    if plan.config.has_environment:
         yield "Not read", ["the values from the stack's `environment`, which need Pulumi ESC"]
 
 

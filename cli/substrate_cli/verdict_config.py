@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from substrate_infra.config.problems import nearest
 from substrate_infra.config.project import Project
 from substrate_infra.errors import UserError
-from substrate_policies.configuration import NOTICES, ConfigError, Configuration, configure, nearest
+from substrate_policies.configuration import NOTICES, ConfigError, Configuration, configure
 from substrate_policies.packs import PACKS
 
 _LARGEST_FILE = 2**20
@@ -68,7 +69,8 @@ def _packs_of(path: Path, entries: dict[str, Any]) -> list[str]:
         if key in _IN_EVERY_PACK:
             continue
         if key not in _PACK_OF:
-            fix = nearest(key, [*_PACK_OF, *_IN_EVERY_PACK]) or "See `substrate-infra policies`."
+            meant = nearest(key, [*_PACK_OF, *_IN_EVERY_PACK])
+            fix = f"Did you mean {meant}?" if meant else "See `substrate-infra policies`."
             raise ConfigError(f"{key!r:.80}", "There is no such rule.", fix)
         if by_name and _PACK_OF[key] not in by_name:
             raise ConfigError(key, f"This rule is in {_PACK_OF[key]}.", "Move it to that file.")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from substrate_cli.plan import UNKNOWN, Plan
 from substrate_cli.verdict_config import configurations
-from substrate_infra.config.project import Project
+from substrate_infra.config.project import SECRET, Project
 from substrate_policies.configuration import NOTICES, Configuration
 from substrate_policies.hardening.coverage import Tenancy
 from substrate_policies.ledger import VIOLATION, Ledger, Result
-from substrate_policies.model import Resource
+from substrate_policies.model import PROVIDER_SETTINGS, Resource, with_provider
 from substrate_policies.packs import PACKS
 from substrate_policies.stack import Stack
 from substrate_policies.views.pools import CLUSTER, NODE_POOL
@@ -80,7 +80,10 @@ def judge(
 ) -> list[Verdict]:
     """One verdict for each plan. `config_files` take the place of those beside the stack files."""
     stacks = {plan.stack: stack_of(plan) for plan in plans}
-    homes = {plan.stack: _google_projects(plan, stacks[plan.stack], project) for plan in plans}
+    homes = {
+        name: {each["project"].hint() for each in stack.of(CLUSTER, NODE_POOL)} - {""}
+        for name, stack in stacks.items()
+    }
     verdicts = []
     for name, stack in stacks.items():
         tenancies = [
@@ -95,12 +98,18 @@ def judge(
 
 
 def stack_of(plan: Plan) -> Stack:
+    defaults = _default_providers(plan)
+    providers = {
+        each.urn: {key: value for key, value in each.inputs.items() if value != SECRET}
+        for each in plan.resources
+        if each.type.startswith("pulumi:providers:")
+    }
     resources = (
         Resource(
             each.urn,
             each.type,
             each.name,
-            each.revealed,
+            with_provider(each.type, each.revealed, providers.get(each.provider or "", defaults)),
             UNKNOWN,
             each.property_dependencies,
             each.parent,
@@ -110,14 +119,15 @@ def stack_of(plan: Plan) -> Stack:
     return Stack(resources, plan.left_out)
 
 
-def _google_projects(plan: Plan, stack: Stack, project: Project) -> set[str]:
-    homes = {each["project"].hint() for each in stack.of(CLUSTER, NODE_POOL)}
-    if "" in homes:
-        # A resource that names no project is in the provider's.
-        config = project.config(plan.stack)
-        if "gcp:project" not in config.secret_keys:
-            homes.add(config.values.get("gcp:project", ""))
-    return homes - {""}
+def _default_providers(plan: Plan) -> dict[str, object]:
+    """The settings of the providers that the program does not declare."""
+    config = plan.config
+    keys = {setting: f"{package}:{setting}" for package, setting in PROVIDER_SETTINGS.items()}
+    return {
+        setting: config.values.get(key)
+        for setting, key in keys.items()
+        if key not in config.secret_keys
+    }
 
 
 def _verdict(

@@ -7,7 +7,7 @@ from pulumi.output import contains_unknowns
 from pydantic import ValidationError
 
 from substrate_infra.component import reported
-from substrate_infra.config.edits import Record, refusals
+from substrate_infra.config.edits import Record, output_name, refusals
 from substrate_infra.config.problems import SettingsError
 from substrate_infra.config.settings import Settings
 from substrate_infra.errors import UserError
@@ -17,7 +17,7 @@ class Guard:
     """Keeps the record in a stack output, and reads it back through a reference to the stack."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self._output = f"{name}Deployed"
+        self._output = output_name(name)
         self._settings = settings
         this_stack = pulumi.StackReference(
             f"{name}-last-up",
@@ -47,7 +47,7 @@ class Guard:
             last = _parse(stored, self._output) if stored else None
             if last and (problems := refusals(self._settings, last)):
                 raise SettingsError(problems, f"stack {pulumi.get_stack()}")
-        return Record.of(self._settings, last).model_dump(by_alias=True)
+        return Record.of(self._settings, last).model_dump(by_alias=True, exclude_none=True)
 
 
 def _parse(stored: Any, output: str) -> Record:

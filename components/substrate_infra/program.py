@@ -11,7 +11,7 @@ from pulumi.runtime import config as runtime_config
 from substrate_infra.component import reported
 from substrate_infra.config.project import Project, StackConfig
 from substrate_infra.config.settings import Settings
-from substrate_infra.config.stack import GEMINI_KEY, NAMESPACE, stack_settings
+from substrate_infra.config.stack import GEMINI_KEY, full_key, stack_settings
 
 
 def load_settings() -> Settings:
@@ -22,11 +22,13 @@ def load_settings() -> Settings:
     values = runtime_config.get_config_env() | runtime_config.CONFIG.get()
     secret_keys = frozenset(filter(runtime_config.is_config_secret, values))
     with reported():
-        return stack_settings(StackConfig(stack, _checked_file(stack), values, secret_keys))
+        file = _checked_file(stack)
+        return stack_settings(StackConfig(pulumi.get_project(), stack, file, values, secret_keys))
 
 
 def gemini_api_key() -> pulumi.Output[str] | None:
-    return pulumi.Config(NAMESPACE).get_secret(GEMINI_KEY)
+    given = runtime_config.get_config(full_key(GEMINI_KEY))
+    return pulumi.Output.secret(given) if given else None
 
 
 @cache

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from substrate_infra.config.problems import one_of, suggestion
 from substrate_policies.packs import Pack
 
 LEVELS = ("mandatory", "advisory", "disabled", "remediate")
+_USE_A_LEVEL = f"Use {one_of(LEVELS)}."
 
 # The engine gives all of a policy's reports one level, so what is no violation needs policies
 # of its own. Each pack has these three, keyed here by the status that they report.
@@ -66,7 +67,7 @@ def configure(pack: Pack, entries: Mapping[str, object]) -> Configuration:
         if isinstance(entry, str):
             entry = {"enforcementLevel": entry}
         if not isinstance(entry, dict):
-            raise ConfigError(name, "This is neither a level nor an object.", _one_of(LEVELS))
+            raise ConfigError(name, "This is neither a level nor an object.", _USE_A_LEVEL)
         _only(entry, ["enforcementLevel", *["waivers"] * (name in rules)], name)
         if "enforcementLevel" in entry:
             level = _level(entry["enforcementLevel"], name)
@@ -100,13 +101,9 @@ def parse_waivers(rule: str, listed: object) -> list[Waiver]:
     return waivers
 
 
-def nearest(name: str, choices: Iterable[str]) -> str | None:
-    return next((f"Did you mean {each}?" for each in get_close_matches(name, list(choices))), None)
-
-
 def _level(level: object, where: str) -> str:
     if level not in LEVELS:
-        raise ConfigError(where, f"{level!r:.60} is not a level.", _one_of(LEVELS))
+        raise ConfigError(where, f"{level!r:.60} is not a level.", _USE_A_LEVEL)
     # No rule rewrites a resource, and Pulumi then treats the two alike.
     return "mandatory" if level == "remediate" else str(level)
 
@@ -123,9 +120,5 @@ def _date(text: object, where: str) -> date:
 def _only(entry: Mapping[str, object], keys: Iterable[str], where: str) -> None:
     for key in entry:
         if key not in keys:
-            fix = nearest(key, keys) or _one_of(keys)
+            fix = suggestion(key, keys)
             raise ConfigError(where, f"{key!r:.60} is not a key here.", fix)
-
-
-def _one_of(choices: Iterable[str]) -> str:
-    return f"Use one of: {', '.join(choices)}."

@@ -9,7 +9,7 @@ from pulumi_policy.proxy import UNKNOWN_STRING_VALUE, UnknownValueError
 
 from substrate_policies.configuration import NOTICES, WAIVERS_SCHEMA, parse_waivers
 from substrate_policies.ledger import VIOLATION, Ledger, Result
-from substrate_policies.model import Resource, kind_of
+from substrate_policies.model import PROVIDER_SETTINGS, Resource, kind_of, with_provider
 from substrate_policies.packs import PACKS, Pack
 from substrate_policies.rules import Rule
 from substrate_policies.stack import Stack
@@ -35,7 +35,7 @@ class Run:
 
     def __init__(self, pack: Pack) -> None:
         self._pack = pack
-        self._inputs: dict[str, dict[str, Any]] = {}
+        self._inputs: dict[str, Mapping[str, object]] = {}
         self._ledgers: dict[str, Ledger] = {}
         self._notices: list[Result] = []
         self._stack: Stack | None = None
@@ -76,7 +76,9 @@ class Run:
                 # A CRD's schema runs to hundreds of kilobytes.
                 if kind_of(request.type) == "CustomResourceDefinition":
                     request.properties.fields.pop("spec", None)
-                request.ClearField("provider")
+                settings = request.provider.properties.fields
+                for key in set(settings) - set(PROVIDER_SETTINGS.values()):
+                    del settings[key]
                 return super().Analyze(request, context)
 
             def Remediate(self, request: Any, context: Any) -> Any:
@@ -94,7 +96,9 @@ class Run:
 
     def _resource(self, rule: Rule, args: policy.ResourceValidationArgs, report: Any) -> None:
         if args.urn not in self._inputs:
-            self._inputs[args.urn] = _inputs(args.props)
+            provider = _inputs(args.provider.props) if args.provider else {}
+            own = _inputs(args.props)
+            self._inputs[args.urn] = with_provider(args.resource_type, own, provider)
         inputs = self._inputs[args.urn]
         resource = Resource(args.urn, args.resource_type, args.name, inputs, UNKNOWN_STRING_VALUE)
         self._judge(rule, args.get_config(), resource, report)
@@ -118,6 +122,7 @@ class Run:
     def _judge(self, rule: Rule, config: Mapping[str, Any], target: object, report: Any) -> None:
         if rule.id not in self._ledgers:
             waivers = parse_waivers(rule.id, config.get("waivers", []))
+            # Requests come on several threads, and all have to share one ledger.
             self._ledgers.setdefault(rule.id, Ledger(rule, waivers))
         for result in self._ledgers[rule.id].judge(target):
             if result.status == VIOLATION:

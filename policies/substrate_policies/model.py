@@ -7,6 +7,9 @@ from functools import cache
 from substrate_infra.releases.agent_sandbox import CORE_GROUP, EXTENSIONS_GROUP
 from substrate_policies.unknowns import Subject, Unknown
 
+PROVIDER_SETTINGS = {"gcp": "project", "kubernetes": "namespace"}
+"""What each provider supplies to a resource that leaves it out."""
+
 # A kind of any other group keeps the group in its name: Calico too has a NetworkPolicy.
 _PLAIN_GROUPS = {
     "core",
@@ -34,6 +37,18 @@ def kind_of(token: str) -> str:
     if package == "kubernetes":
         return name if module in _PLAIN_GROUPS else f"{name}.{module}"
     return token
+
+
+def with_provider(
+    token: str, inputs: Mapping[str, object], provider: Mapping[str, object]
+) -> Mapping[str, object]:
+    """The inputs, with the project or the namespace that their provider would fill in."""
+    if token.startswith("gcp:") and provider.get("project"):
+        return {"project": provider["project"], **inputs}
+    metadata = inputs.get("metadata", {})
+    if token.startswith("kubernetes:") and provider.get("namespace") and isinstance(metadata, dict):
+        return {**inputs, "metadata": {"namespace": provider["namespace"], **metadata}}
+    return inputs
 
 
 class Resource(Subject):

@@ -42,7 +42,9 @@ class Rule:
             for subject, message in self.check(target):
                 found.append(Finding(subject, message))
         found += [Finding(gap.subject, gap.why, judged=False) for gap in gaps]
-        return list({(each.subject.label, each.message): each for each in found}.values())
+        # Resources of two components may share a label, and inline pools share a URN.
+        distinct = {(each.subject.label, each.subject.urn, each.message): each for each in found}
+        return list(distinct.values())
 
 
 @dataclass

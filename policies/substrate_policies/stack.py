@@ -71,6 +71,16 @@ class Stack:
             self.confirm_absence(upstream)
         return found
 
+    def made_from(self, name: Value, kind: str, namespace: str | None = None) -> list[Resource]:
+        """The objects that an unknown name may be that of, such as those that Pulumi names."""
+        sources = self.sources(name, kind) if name.unknown else []
+        return [each for each in sources if namespace in (None, self.namespace(each))]
+
+    def follow(self, name: Value, kind: str, namespace: str | None = None) -> Resource | None:
+        """The Kubernetes object that a reference names."""
+        sources = self.made_from(name, kind, namespace)
+        return sources[0] if len(sources) == 1 else self.find(kind, name.text(), namespace)
+
     def confirm_absence(self, upstream: str | None = None) -> None:
         """Raises `Unknown` if an object that was not found may be among those we cannot see."""
         for unknown in self.hidden(self.missing_releases(upstream)):

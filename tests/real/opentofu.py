@@ -102,7 +102,7 @@ class OpenTofu:
 
     def translate(self, recording: Recording, prefix: str = "") -> Translation:
         """Secrets are revealed. With a `prefix`, several recordings can share one folder."""
-        google = [each for each in recording.resources if each.type.startswith("gcp:")]
+        google = [each for each in recording.resources if translatable(each)]
         addresses = {
             each.urn: f"{self._type_of(each)}.{re.sub(r'[^-A-Za-z0-9]', '_', prefix + each.name)}"
             for each in google
@@ -146,6 +146,11 @@ class OpenTofu:
         module = path.partition("/")[0]
         guess = _plain(f"google{_MODULES.get(module, module)}{kind}")
         return _TYPES.get(resource.type) or self._types[guess]
+
+
+def translatable(resource: Resource) -> bool:
+    """Only the beta provider has service identities, and conda-forge lacks that one."""
+    return resource.type.startswith("gcp:") and not resource.type.endswith(":ServiceIdentity")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tests.support import cloud
 from tests.support.stacks import EVERYTHING, STACKS, plan
 
 # What a destroy leaves in a project on purpose, or cannot remove.
-LASTING = ("services/", "identityPools/")
+LASTING = ("services/", "identityPools/", "accounts/service-", "project/roles/servicenetworking.")
 HOLDS_STATE = re.compile(
     r"(^(instances|buckets|repositories)|/clusters|/databases|/nodePools)/[^/]+$"
     r"|/(CustomResourceDefinition|WorkerPool|PersistentVolumeClaim|StatefulSet)/"

@@ -7,6 +7,7 @@ import pytest
 from tests.real.engine import Engine, deployed
 from tests.real.providers.fake_cloud import Entry, Place
 from tests.real.providers.google import cluster_id
+from tests.support.stacks import ROOT
 from tests.unit.test_edits import NEW, OLD, commit_of
 
 OPTIONS = ("ax", "agentSandbox")
@@ -167,6 +168,15 @@ def test_a_cluster_is_rebuilt_with_the_same_database_bucket_and_keys(tmp_path):
     kept = re.compile(r"instances/.*|buckets/[^/]*|PrivateKey/.*|SelfSignedCert/.*")
     assert [id for id in deleted if kept.fullmatch(id)] == []
     assert short(id for id in engine.cloud.entries if "/substrate-dev/" in id) == before
+
+
+def test_the_documented_command_renews_every_ca_on_its_old_key(tmp_path):
+    [pattern] = re.findall("pulumi up --replace '(.*)'", (ROOT / "docs/operations.md").read_text())
+    engine = deployed(tmp_path, "dev")
+    roots = {id for id in engine.cloud.entries if id.startswith("SelfSignedCert/")}
+    renewed = engine.up("--replace", pattern).ok()
+    assert len(roots) >= 3 and set(renewed.changed("delete")) == roots
+    assert any("Deployment/ate-system/" in id for id in renewed.changed("update"))
 
 
 POOL_ALONE = """

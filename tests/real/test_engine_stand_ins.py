@@ -7,6 +7,7 @@ from tests.real.providers.fake_cloud import Entry, FakeCloud, Refused
 from tests.real.providers.google import Google
 from tests.real.providers.kubernetes import Kubernetes, moves_cluster
 from tests.real.providers.values import UNKNOWN
+from tests.support.cloud import PEERING_AGENT
 
 VPC = "projects/p/global/networks/vpc"
 SUBNET = "projects/p/regions/r/subnetworks/nodes"
@@ -16,7 +17,14 @@ BETA = {"enableK8sBetaApis": {"enabledApis": ["a"]}}
 GOOGLE = {
     **{
         api: ("gcp:projects/service:Service", {"service": f"{api}.googleapis.com"})
-        for api in ("compute", "container", "servicenetworking", "sqladmin", "storage")
+        for api in (
+            "cloudresourcemanager",
+            "compute",
+            "container",
+            "servicenetworking",
+            "sqladmin",
+            "storage",
+        )
     },
     "vpc": ("gcp:compute/network:Network", {"name": "vpc"}),
     "subnet": ("gcp:compute/subnetwork:Subnetwork", {"name": "nodes", "network": VPC}),
@@ -30,6 +38,11 @@ GOOGLE = {
         },
     ),
     "range": ("gcp:compute/globalAddress:GlobalAddress", {"name": "sql", "network": VPC}),
+    "agent": ("gcp:projects/serviceIdentity:ServiceIdentity", {}),
+    "may-peer": (
+        "gcp:projects/iAMMember:IAMMember",
+        {"role": "roles/servicenetworking.serviceAgent", "member": PEERING_AGENT},
+    ),
     "peering": (
         "gcp:servicenetworking/connection:Connection",
         {"network": VPC, "reservedPeeringRanges": ["sql"]},
@@ -84,6 +97,7 @@ class World:
         ("bucket", "storage", "needs services/storage.googleapis.com"),
         ("grant", "cluster", "needs identityPools/p.svc.id.goog"),
         ("grant", "bucket", "needs buckets/b"),
+        ("peering", "may-peer", "needs project/roles/servicenetworking"),
         ("database", "peering", "needs .*/peering"),
         ("pool", "namespace", "needs .*/Namespace/ns"),
         ("pool", "crd", "no CustomResourceDefinition"),

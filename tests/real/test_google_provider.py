@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from tests.real.opentofu import PLAN, complaints, offline
+from tests.real.opentofu import PLAN, complaints, offline, translatable
 from tests.support.stacks import COMMIT, STACKS, plan
 from tests.support.tools import tool
 
@@ -116,9 +116,7 @@ def replaced(tofu, before, after):
 @pytest.mark.parametrize("case", VALID)
 def test_the_provider_accepts_every_resource(tofu, case):
     stack, edits = VALID[case]
-    planned = [
-        each for each in plan(stack, update=True, **edits).resources if each.type.startswith("gcp:")
-    ]
+    planned = list(filter(translatable, plan(stack, update=True, **edits).resources))
     tofu.write(translated(tofu, stack, edits).resources)
     result = tofu.run(PLAN, check=False)
     assert complaints(result) == []

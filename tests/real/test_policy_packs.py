@@ -40,7 +40,7 @@ def project_of(folder, program, call="build()"):
     (folder / "Pulumi.yaml").write_text(
         "name: by-hand\nruntime: {name: python, options: {virtualenv: .venv}}\n"
     )
-    (folder / "Pulumi.dev.yaml").write_text("config: {'gcp:project': acme}\n")
+    (folder / "Pulumi.dev.yaml").write_text("config: {'gcp:project': acme-agents-dev}\n")
     (folder / "__main__.py").write_text(f"import {program}\n\n{program}.{call}\n")
     shutil.copy(PROGRAMS / f"{program}.py", folder)
     return Engine.of(folder, "dev", folder.parent)
@@ -79,13 +79,15 @@ def test_pulumi_and_plan_agree_on_a_careless_program_with_levels_and_waivers(tmp
             "workers-not-spot": waivers("container.Cluster/main/cheap"),
             "database-private": waivers("sql.DatabaseInstance/main", expires="2020-01-01"),
             "bucket-not-public": {"enforcementLevel": "advisory", **waivers("storage.Bucket/x")},
-            "one-stack-per-project": waivers("project/acme"),
+            "one-stack-per-project": waivers("project/acme-agents-dev"),
         },
     )
     engine = project_of(tmp_path / "project", "careless")
     result = preview(engine, *configs)
     assert result.status != 0 and "hunter2" not in result.output
     assert reported(result) == planned(engine, *configs)
+    # The cluster names no project, so this takes the provider's.
+    assert "cluster-workload-identity" in {row[1] for row in reported(result)}
     statuses = {"mandatory", "advisory", "not judged", "waived", "unused waiver"}
     assert {row[0] for row in reported(result)} == statuses
 

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 ENDPOINT = "gke-0123456789abcdef-123456789012.us-central1.gke.goog"
 DATABASE_ADDRESS = "10.2.0.3"
+PEERING_AGENT = "service-123456789012@service-networking.iam.gserviceaccount.com"
 PEM = serialization.Encoding.PEM
 
 
@@ -20,6 +21,8 @@ def computed(token, inputs):
             return {"controlPlaneEndpointsConfig": config | {"dnsEndpointConfig": dns}}
         case "gcp:container/getCluster:getCluster":
             return existing_cluster(inputs["project"])
+        case "gcp:projects/serviceIdentity:ServiceIdentity":
+            return {"email": PEERING_AGENT, "member": f"serviceAccount:{PEERING_AGENT}"}
         case "gcp:sql/databaseInstance:DatabaseInstance":
             return {"privateIpAddress": DATABASE_ADDRESS, "serverCaCerts": [{"cert": "server CA"}]}
         case "random:index/randomPassword:RandomPassword":

@@ -82,13 +82,13 @@ def merged(base, edits):
     return {key: value for key, value in result.items() if value is not None}
 
 
-def stack_config(stack: str, **edits) -> StackConfig:
+def stack_config(stack: str = "dev", **edits) -> StackConfig:
     values = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in config_of(stack, **edits).items()
     }
     secrets = frozenset(key for key in values if key.endswith(":geminiApiKey"))
-    return StackConfig(stack, f"stacks/Pulumi.{stack}.yaml", values, secrets)
+    return StackConfig("substrate-infra", stack, f"stacks/Pulumi.{stack}.yaml", values, secrets)
 
 
 def settings_of(stack: str = "dev", **edits):

@@ -1,23 +1,34 @@
 """`plan --against`: each change with its consequence."""
 
 import json
+import re
 import subprocess
+from dataclasses import replace
 
+import pulumi
 import pytest
 
 from substrate_cli.changes.compare import compare
 from substrate_cli.main import run
 from substrate_cli.plan import Plan
+from substrate_infra import Platform
 from substrate_infra.releases.source import MIRROR_VARIABLE
 from tests.support import stacks
-from tests.support.stacks import COMMIT, plan, settings_of, small_mirror, write_project
+from tests.support.stacks import (
+    COMMIT,
+    plan,
+    settings_of,
+    small_mirror,
+    stack_config,
+    write_project,
+)
 
 
 def as_plan(stack="dev", graph=None, left_out=(), **edits):
     recording = (graph or plan(stack, **edits)).recording
     left_out = dict.fromkeys(left_out, "why")
-    settings = settings_of(stack, **edits)
-    return Plan(recording.resources, recording.outputs, stack, "file", settings, left_out, False)
+    platforms = {} if graph else {"substrate": settings_of(stack, **edits)}
+    return Plan(recording.resources, recording.outputs, stack_config(stack), platforms, left_out)
 
 
 def changes(stack="dev", **edits):
@@ -58,12 +69,12 @@ def test_grave_edits_are_named_though_a_preview_calls_some_an_update():
     found, comparison = changes(
         nodePools={"workers": {"diskSizeGb": 200}},
         workerPools={"workers": {"nodePool": "workers", "replicas": 1}},
-        network={"podRange": "10.8.0.0/14"},
+        network={"databaseRange": "10.200.0.0/20"},
         snapshots={"bucket": "other"},
     )
     assert found[POOL] == "update: recreates nodes"
     assert found[WORKERS] == "update: evicts actors"
-    assert found["compute.Subnetwork substrate"] == "replace: replaces"
+    assert found["compute.GlobalAddress substrate-database"] == "replace: replaces"
     assert found["storage.Bucket substrate-snapshots"] == "replace: loses data"
     assert comparison.changes[0].consequence == "loses data"
     assert not comparison.refused
@@ -77,17 +88,54 @@ def test_a_one_step_bump_evicts_actors_and_will_be_refused():
     assert "substrate.nodeAgentVersion: v1.1.0" in refusal.fix
 
 
-def test_on_0_2_a_new_label_evicts_actors_and_a_moved_cluster_loses_redis():
+def test_on_0_2_a_new_label_evicts_actors():
     found, comparison = changes(
         "ax-redis",
         substrate={"version": "v0.2.1-gke.0", "commit": COMMIT},
-        network={"existing": {"network": "a", "subnet": "b", "podRangeName": "c"}},
     )
     assert found[POOL] == "replace: evicts actors"
     assert found["container.NodePool substrate:substrate-system"] == "update: harmless"
-    assert found["container.Cluster substrate"] == "replace: loses data"
+    assert POOL in {each.resource for each in comparison.changes if each.refused}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"network": {"existing": {"network": "a", "subnet": "b", "podRangeName": "c"}}},
+        {"cluster": {"zone": "us-central1-b"}},
+    ],
+)
+def test_a_new_cluster_takes_its_pools_and_every_object_with_it(edit):
+    found, comparison = changes("ax-redis", **edit)
+    claim = "PersistentVolumeClaim substrate:ax-system/ax-redis"
+    assert found["container.Cluster substrate"] == found[POOL] == "replace: replaces"
+    assert found[claim] == "replace: loses data"
+    assert found.get("compute.RouterNat substrate") in (None, "delete: replaces")
+    replaced = {each.urn for each in comparison.changes if each.action == "replace"}
+    assert {each.urn for each in plan("ax-redis").objects} <= replaced
+    assert "tls." not in str(found)
     refused = {each.resource for each in comparison.changes if each.refused}
-    assert {POOL, "container.Cluster substrate", "compute.Network substrate"} <= refused
+    assert {POOL, WORKERS, claim, "container.Cluster substrate"} <= refused
+
+
+def test_a_platform_that_is_renamed_under_an_alias_changes_nothing():
+    def named(name, *aliases):
+        options = pulumi.ResourceOptions(aliases=[pulumi.Alias(name=each) for each in aliases])
+        return as_plan(graph=stacks.run(lambda: Platform(name, settings_of(), opts=options)))
+
+    base = named("old").as_json()
+    assert compare("main", base, named("new", "old")).changes == []
+    assert compare("main", base, named("new")).changes[0].consequence == "loses data"
+
+
+def test_a_resource_that_is_retained_loses_nothing_when_it_leaves_the_program():
+    def bucket():
+        options = pulumi.ResourceOptions(retain_on_delete=True)
+        pulumi.CustomResource("gcp:storage/bucket:Bucket", "b", {}, options)
+
+    before, after = (as_plan(graph=stacks.run(each)) for each in (bucket, lambda: None))
+    [change] = compare("main", before.as_json(), after).changes
+    assert (change.action, change.consequence) == ("delete", "harmless")
 
 
 def test_turning_ax_off_loses_data_and_is_refused_under_protection():
@@ -97,8 +145,6 @@ def test_turning_ax_off_loses_data_and_is_refused_under_protection():
 
 
 def test_a_type_that_the_package_never_makes_is_not_called_harmless():
-    import pulumi
-
     def with_size(size):
         graph = stacks.run(lambda: pulumi.CustomResource("gcp:redis/instance:Instance", "r", size))
         return as_plan(graph=graph)
@@ -110,7 +156,7 @@ def test_a_type_that_the_package_never_makes_is_not_called_harmless():
 def test_objects_that_one_side_could_not_load_are_not_reported_as_deleted():
     full = as_plan()
     ours = [each for each in full.resources if not each.type.endswith("CustomResourceDefinition")]
-    blind = Plan(ours, full.outputs, "dev", "file", full.settings, {"substrate": "why"}, False)
+    blind = replace(full, resources=ours, left_out={"substrate": "why"})
     comparison = compare("main", full.as_json(), blind)
     assert (comparison.changes, comparison.partial) == ([], True)
 
@@ -120,10 +166,46 @@ def repository(tmp_path, monkeypatch):
     """The project is in a subfolder, with prod committed."""
     monkeypatch.setenv(MIRROR_VARIABLE, str(small_mirror()))
     write_project(tmp_path / "infra", "prod")
+    commit(tmp_path)
+    return tmp_path / "infra"
+
+
+def commit(folder):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
-        subprocess.run([*git, *arguments], cwd=tmp_path, check=True, capture_output=True)
-    return tmp_path / "infra"
+        subprocess.run([*git, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+SHARING = """
+import sys, pulumi
+sys.path.insert(0, "../lib")
+import sizes
+pulumi.CustomResource("a:b:C", "c", {"size": sizes.SIZE / pulumi.Config().require_int("parts")})
+pulumi.export("lastDeployed", "not a record")
+"""
+
+
+def test_the_ref_has_the_whole_repository_and_one_broken_stack_spoils_no_other(tmp_path, capsys):
+    def write(size, **parts):
+        (tmp_path / "lib/sizes.py").write_text(f"SIZE = {size}")
+        for stack, count in parts.items():
+            (tmp_path / f"infra/Pulumi.{stack}.yaml").write_text(f"config: {{parts: {count}}}")
+
+    for folder in ("lib", "infra"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "infra/Pulumi.yaml").write_text("name: theirs")
+    (tmp_path / "infra/__main__.py").write_text(SHARING)
+    write(2, good=1, mended=0, gone=1)
+    commit(tmp_path)
+    write(30, mended=1)
+    (tmp_path / "infra/Pulumi.gone.yaml").unlink()
+
+    status = run(["plan", "--all", "--no-policies", "--against=HEAD", "-C", f"{tmp_path}/infra"])
+    out = capsys.readouterr().out
+    assert status == 0
+    assert "size 2 -> 30" in out
+    assert re.search(r"Not compared with HEAD.*\n  The program failed on stack mended", out)
+    assert "Stack gone has a file at HEAD and none now" in out
 
 
 def test_the_command_compares_the_work_tree_with_a_ref(repository, capsys):

@@ -135,6 +135,7 @@ def test_on_1_x_snapshots_are_open_to_the_api_and_the_transfer_account_alone(upd
         "roles/container.defaultNodeServiceAccount",
         "roles/cloudsql.client",
         "roles/cloudsql.instanceUser",
+        "roles/servicenetworking.serviceAgent",
     }
 
 

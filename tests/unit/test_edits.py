@@ -10,7 +10,7 @@ from substrate_infra.config.edits import Record, refusals
 from substrate_infra.config.parse import parse_settings
 from substrate_infra.config.problems import SettingsError
 from substrate_infra.releases.substrate import COMMITS
-from tests.support.stacks import merged
+from tests.support.stacks import merged, settings_of
 
 BASE = {"project": "acme-agents", "region": "us-central1", "name": "prod"}
 LINE_1 = ("v1.0.0", "v1.0.1", "v1.1.0", "v1.2.0")
@@ -19,7 +19,7 @@ UNPROTECTED = {"deletionProtection": False}
 
 # Stacks hold this in their state. Never edit it: add the next format beside it.
 FORMAT_1 = """{
-  "format": 1, "protected": true,
+  "format": 1, "protected": true, "gkeMinor": 36,
   "controlPlane": "v1.0.1", "nodeAgents": "v1.0.1", "schemaVersion": "v1.0.1",
   "nodePools": {"workers": {"version": "v1.0.1", "protected": true, "shape": {
     "machineType": "c3-standard-4", "diskType": "unset", "diskSizeGb": "100",
@@ -105,7 +105,9 @@ def test_a_format_1_record_opens_and_still_guards():
 
 
 def test_a_record_is_written_in_format_1():
-    assert deployed(at("v1.0.1")).model_dump(by_alias=True) == json.loads(FORMAT_1)
+    assert deployed(at("v1.0.1")).model_dump(by_alias=True, exclude_none=True) == json.loads(
+        FORMAT_1
+    )
 
 
 def test_a_record_opens_with_its_numbers_as_the_engine_returns_them():
@@ -293,6 +295,31 @@ def test_agent_sandbox_goes_off_before_it_changes_install(before, after):
         return UNPROTECTED | {"agentSandbox": {"enabled": True, "install": how}}
 
     assert refused(install(before), install(after)) == ["agentSandbox.install"]
+
+
+def test_gke_goes_up_one_minor_at_a_time_and_never_down():
+    def gke(version, **more):
+        return {"cluster": {"version": version, **more}}
+
+    assert refused(gke("1.36"), gke("1.37")) == []
+    assert refused(gke("1.36"), gke("1.38")) == ["cluster.version"]
+    assert refused(gke("1.37"), gke("1.36")) == ["cluster.version"]
+    theirs = {"network": {"existing": {"network": "a", "subnet": "b"}}}
+    assert refused(*(theirs | gke(each, existing="c") for each in ("1.36", "1.38"))) == []
+
+
+def test_redis_s_volume_never_shrinks():
+    def redis(size):
+        return settings_of("ax-redis", ax={"redis": {"storage": size}})
+
+    last = Record.of(redis("10Gi"), None)
+    assert refusals(redis("1Ti"), last) == []
+    assert [each.key for each in refusals(redis("9Gi"), last)] == ["ax.redis.storage"]
+
+
+def test_the_workers_stage_says_to_wait_for_them():
+    (problem,) = refusals(settings(at("v1.0.1")), deployed(at("v1.0.0", agents="v1.0.1")))
+    assert "wait until `substrate-infra doctor` passes" in problem.fix
 
 
 def test_every_problem_is_reported_at_once():

@@ -33,12 +33,18 @@ def test_no_file_is_overwritten_and_none_is_written_beside_a_clash(tmp_path, cap
     ]
 
 
+def test_a_repository_s_ignore_file_is_added_to(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    assert run(["init", str(tmp_path), *GOOD]) == 0
+    assert (tmp_path / ".gitignore").read_text().split() == ["mine", ".venv/", "__pycache__/"]
+
+
 @pytest.mark.parametrize(
     ("bad", "words"),
     [
-        (["--project", "a\n  x: y"], "not a project id"),
-        (["--stack", "../up"], "not a stack name"),
-        (["--zone", "us-east1-b"], "outside the region"),
+        (["--project", "a\n  x: y"], "--project: "),
+        (["--stack", "../up"], "--stack: ../up is not a stack name"),
+        (["--zone", "us-east1-b"], "--zone: us-east1-b is outside the region"),
     ],
 )
 def test_bad_arguments_write_nothing(tmp_path, capsys, bad, words):

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from substrate_cli.plan import SECRET
+from substrate_infra.config.project import SECRET
 from tests.support.stacks import plan
 
 ATE, SIGNER = "ate-system", "podcertificate-controller-system"

@@ -50,6 +50,19 @@ def test_the_identity_provider_starts_before_the_api():
     assert graph.waits(api, idp)
 
 
+def test_the_peering_waits_for_the_grant_to_google_s_agent_which_is_never_taken_away():
+    graph = plan()
+    [grant] = [each for each in graph.all("projects.IAMMember") if "peering" in each.name]
+    assert graph.waits(graph.one("servicenetworking.Connection"), grant)
+    assert graph.waits(grant, graph.one("projects.ServiceIdentity"))
+    assert grant.options["retainOnDelete"]
+
+
+def test_pod_monitoring_gives_gke_s_webhook_the_time_to_start(graph):
+    api = graph.one("Deployment", "ate-api-server")
+    assert {graph.waits(each, api) for each in graph.all("PodMonitoring")} == {True}
+
+
 def test_a_failed_job_is_run_again():
     for job in everything().all("Job"):
         assert annotations(job)["pulumi.com/replaceUnready"] == "true"

@@ -1,6 +1,8 @@
 """`substrate-infra plan`, as a user calls it."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 
@@ -87,6 +89,48 @@ def test_each_stack_runs_the_program_s_own_modules_anew(plan, tmp_path):
         ["two"],
     ]
     assert err == "chatter\nchatter\n"
+
+
+def test_what_a_subprocess_prints_stays_out_of_json_and_any_code_page_will_do(tmp_path):
+    code = "import os, pulumi\nos.system('echo chatter')\npulumi.ComponentResource('a:b:C', '名')"
+    write_program(tmp_path, code)
+    command = [sys.executable, "-m", "substrate_cli", "plan", "--no-policies"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
+    assert done.stderr == b"chatter\n"
+    assert done.stdout.decode().startswith("b.C 名\n")
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("def size(): return 1 / 0\nsize()", "line 1, in size"),
+        ("import pulumi\npulumi.export('a', pulumi.Output.concat().apply(int))", "ValueError"),
+        ("if", "SyntaxError"),
+        ("import sys\nsys.exit(0)", "sys.exit(0)"),
+        ("import pulumi_gcp as gcp\ngcp.compute.get_zones()", "Use get_zones_output"),
+    ],
+)
+def test_a_program_that_fails_is_shown_with_only_its_own_frames(plan, tmp_path, code, words):
+    write_program(tmp_path, code)
+    status, out, err = plan()
+    assert (status, out) == (2, "")
+    assert words in err
+    assert set(re.findall(r'File "(.*)"', err)) <= {str(tmp_path / "__main__.py")}
+
+
+def test_the_summary_is_of_the_settings_that_the_program_used(plan, tmp_path):
+    given = {"project": "acme-agents", "region": "us-east1", "name": "coded"}
+    code = f"import substrate_infra as s\ns.Platform('mine', s.parse_settings({given}))"
+    write_program(tmp_path, code)
+    assert "Cluster     substrate-coded in acme-agents" in plan("--no-policies")[1]
+
+
+def test_a_relative_mirror_is_found_from_the_user_s_folder(plan, tmp_path, monkeypatch):
+    write_project(tmp_path)
+    monkeypatch.chdir(small_mirror().parent)
+    monkeypatch.setenv(MIRROR_VARIABLE, small_mirror().name)
+    assert plan("--strict")[0] == 0
 
 
 def test_two_resources_with_one_urn_are_refused_as_the_engine_would(plan, tmp_path):

@@ -11,7 +11,7 @@ from substrate_cli.verdicts import judge
 from substrate_infra import Platform, parse_settings
 from substrate_infra.config.names import Names
 from substrate_infra.config.problems import SettingsError
-from substrate_infra.config.project import Project
+from substrate_infra.config.project import Project, StackConfig
 from tests.support.stacks import EVERYTHING, ROOT, config_of, run
 
 
@@ -142,7 +142,7 @@ def test_any_valid_settings_give_a_plan_with_unique_names_that_meets_the_prerequ
             assert re.fullmatch(RFC_1035, name)
             assert len(name) <= (40 if "container" in kind else 63)
 
-    planned = Plan(graph.recording.resources, graph.outputs, "any", "file", valid, {}, False)
+    planned = Plan(graph.recording.resources, graph.outputs, StackConfig("", "any", "", {}), {}, {})
     [verdict] = judge([planned], Project.find(ROOT))
     assert [each for each in verdict.as_json()["findings"] if each["pack"] == "prerequisites"] == []
 

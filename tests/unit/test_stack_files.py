@@ -45,6 +45,7 @@ SAME = {
     "time of day": CLEAN + "  substrate-infra:cluster: {maintenanceStart: 03:00}\n",
     "json in a string": CLEAN + """  substrate-infra:cluster: '{"version": "1.36"}'\n""",
     "encrypted key": CLEAN + "  substrate-infra:geminiApiKey: {secure: v1:abc:def}\n",
+    "empty key": CLEAN + "  substrate-infra:geminiApiKey:\n",
     "others' keys": CLEAN + "  gcp:credentials: {secure: v1:x}\n  app:name: x\nencryptionsalt: s\n",
 }
 
@@ -62,6 +63,19 @@ def test_the_project_file_supplies_what_the_stack_leaves_out(read):
     project = "name: substrate-infra\nconfig:\n  gcp:region: {value: us-east1}\n"
     assert read(CLEAN, project).region == "us-central1"
     assert read(CLEAN.replace("  gcp:region: us-central1\n", ""), project).region == "us-east1"
+
+
+def test_in_a_project_of_another_name_a_bare_setting_is_not_passed_over(read):
+    own = CLEAN + "  name: shop\n  database: orders\n"
+    assert read(own, "name: agents") == read(CLEAN)
+    for line in ("cluster: {zone: us-central1-a}", "deletionProtection: false"):
+        with pytest.raises(UserError, match=f"Write substrate-infra:{line.partition(':')[0]}"):
+            read(f"{own}  {line}\n", "name: agents")
+
+
+def test_a_boolean_database_flag_is_spelt_as_cloud_sql_wants(read):
+    flags = "  database: {flags: {log_connections: true, jit: 'false', a: on, b: 1}}\n"
+    assert sorted(read(CLEAN + flags).database.flags.values()) == ["1", "off", "on", "on"]
 
 
 def test_words_that_older_yaml_took_for_booleans_stay_text(read):
@@ -84,6 +98,18 @@ def alias_chain():
 REFUSED = {
     "unquoted 1.40": (CLEAN + "  cluster: {version: 1.40}\n", 'Quote it: "1.40"'),
     "leading zero": (CLEAN + "    p: {labels: {agent: 007}}\n", ":7: Pulumi would read this as a"),
+    "date": (
+        CLEAN + "    p: {labels: {since: 2027-01-04}}\n",
+        ":7: Pulumi would read this as a date",
+    ),
+    "infinity": (CLEAN + "    p: {labels: {a: .inf}}\n", "read this as a number"),
+    "bare exponent": (CLEAN + "    p: {labels: {a: .5e3}}\n", "read this as a number"),
+    "tag": (CLEAN + '    p: {maxNodes: !!int "3"}\n', "Remove the tag"),
+    "provider's zone": (CLEAN + "  gcp:zone: us-central1-a\n", "set cluster.zone to us-central1-a"),
+    "a key of one's own": (CLEAN + "  team: red\n", "as in app:team"),
+    "no such size": (CLEAN + "    p: {machineType: c3-standard-16}\n", "4, 8, 22, 44, 88 or 176"),
+    "memory in GiB": (CLEAN + "    p: {machineType: n2-custom-4-16}\n", "is in MiB"),
+    "a flood of keys": (CLEAN + "".join(f"  k{n}: 1\n" for n in range(5000)), "and 4950 more"),
     "repeated key": (CLEAN + "    one: {}\n", ":7: The key one is repeated"),
     "repeated under two spellings": (CLEAN + "  nodePools: {}\n", "repeats substrate-infra:"),
     "misspelt config": (CLEAN.replace("config:", "confg:"), "Did you mean config?"),

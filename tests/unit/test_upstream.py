@@ -124,7 +124,7 @@ def test_a_mirror_url_is_used_in_place_of_the_origin_and_never_poses_as_it(
     monkeypatch.delenv(MIRROR_VARIABLE)
     with source.using(access := Access(download=False)):
         assert source.load(bundle) is None
-    assert access.left_out == {"thing v1": "it is not in the cache"}
+    assert access.left_out == {"thing v1": "it is not in the cache, and `plan --fetch` gets it"}
 
 
 def test_a_deployment_fails_where_the_mirror_lacks_the_release(server, bundle, monkeypatch):

@@ -1,20 +1,23 @@
 """From two plans of a stack to the list of changes between them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from substrate_cli.changes import effects
+from substrate_cli.changes.baseline import Base, Unplannable
 from substrate_cli.changes.diff import Edit, edits
 from substrate_cli.changes.effects import EVICTS, HARMLESS, LOSES_DATA, REPLACES, Consequence
 from substrate_cli.plan import Plan
 from substrate_cli.tree import short_type
-from substrate_infra.config.edits import Record, refusals
+from substrate_infra.config.edits import Record, output_name, refusals
 from substrate_infra.config.problems import Problem
-from substrate_infra.facts import substrate as ate
 from substrate_infra.gcp.node_pool import VERSION_LABEL_PATH
 
 Json = dict[str, Any]
+
+_HOLD_UPSTREAM = ("AteSystem", "AgentSandbox")
+_HOLD_OBJECTS = ("container.Cluster", "kubernetes.Provider")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Change:
     consequence: Consequence
     urn: str
     resource: str
-    edits: list[Edit]
+    edits: list[Edit] = field(default_factory=list)
     refused: bool = False
     """The resource is protected, so the engine will not go through with it."""
 
@@ -35,11 +38,13 @@ class Change:
 @dataclass(frozen=True)
 class Comparison:
     ref: str
-    changes: list[Change]
-    refusals: list[Problem]
+    changes: list[Change] = field(default_factory=list)
+    refusals: list[Problem] = field(default_factory=list)
     """Why `pulumi up` will refuse the edit, if the ref is what is deployed."""
-    partial: bool
+    partial: bool = False
     """Upstream's objects are left out on one side or both, so their changes are not listed."""
+    not_compared: str | None = None
+    """Why the stack cannot be planned at the ref. The edit that mends it must be able to pass."""
 
     @property
     def refused(self) -> bool:
@@ -48,6 +53,7 @@ class Comparison:
     def as_json(self) -> Json:
         return {
             "ref": self.ref,
+            "notCompared": self.not_compared,
             "partial": self.partial,
             "refused": self.refused,
             "refusals": [{"key": p.key, "what": p.what, "fix": p.fix} for p in self.refusals],
@@ -55,70 +61,110 @@ class Comparison:
         }
 
 
-def compare(ref: str, base: Json | None, plan: Plan) -> Comparison:
-    """`base` is the stack's JSON plan at the ref, or None if the stack is new."""
+def compare(ref: str, base: Base | None, plan: Plan) -> Comparison:
+    """`base` is None if the stack is new."""
+    if isinstance(base, Unplannable):
+        return Comparison(ref, not_compared=base.reason)
     base = base or {"resources": [], "outputs": {}, "upstreamLeftOut": {}}
     before = {each["urn"]: each for each in base["resources"] if each["custom"]}
     after = {each.urn: each.as_json() for each in plan.resources if each.custom}
-    partial = bool(base["upstreamLeftOut"] or plan.left_out)
+    for urn, new in after.items():
+        for alias in new["options"].get("aliases", ()):
+            if alias in before and urn not in before:
+                before[urn] = before.pop(alias)
     # An object that only one side could load has not come or gone.
     for side, other, blind in (
         (before, after, plan.left_out),
         (after, before, base["upstreamLeftOut"]),
     ):
         for urn in side.keys() - other.keys() if blind else ():
-            if "AteSystem$kubernetes:" in urn or "AgentSandbox$kubernetes:" in urn:
+            if _is_object(side[urn]) and _component(side[urn]) in _HOLD_UPSTREAM:
                 del side[urn]
 
-    changes = sorted(
-        _changes(before, after, plan), key=lambda each: (-each.consequence.gravity, each.urn)
-    )
-    problems = []
-    for name, stored in base["outputs"].items():
-        if plan.settings and name.endswith("Deployed") and name in plan.outputs:
-            problems += refusals(plan.settings, Record.model_validate(stored))
-    return Comparison(ref, changes, problems, partial)
+    by_label = any(each.line.atelet_per_version for each in plan.platforms.values())
+    own = (_change(urn, before.get(urn), after.get(urn), by_label) for urn in before | after)
+    changes = {change.urn: change for change in own if change}
+    changes |= {each.urn: each for each in _gone_with_their_cluster(changes, before, after)}
+    problems = [
+        problem
+        for name, settings in plan.platforms.items()
+        if (stored := base["outputs"].get(output_name(name)))
+        for problem in refusals(settings, Record.model_validate(stored))
+    ]
+    listed = sorted(changes.values(), key=lambda each: (-each.consequence.gravity, each.urn))
+    return Comparison(ref, listed, problems, bool(base["upstreamLeftOut"] or plan.left_out))
 
 
-def _changes(before: dict[str, Json], after: dict[str, Json], plan: Plan) -> Iterator[Change]:
-    has_volumes = any(each["type"].endswith(":PersistentVolumeClaim") for each in before.values())
-    by_label = bool(plan.settings and plan.settings.line.atelet_per_version)
+def _change(urn: str, old: Json | None, new: Json | None, by_label: bool) -> Change | None:
+    if old is None:
+        return Change("create", HARMLESS, urn, _label(new)) if new else None
+    if new is None:
+        kept = old["options"].get("retainOnDelete")
+        consequence = HARMLESS if kept else _kind(old).on_delete
+        return Change("delete", consequence, urn, _label(old), refused=_protected(old))
 
-    for urn in before.keys() | after.keys():
-        old, new = before.get(urn), after.get(urn)
-        resource = new or before[urn]
-        kind_name = short_type(resource["type"])
-        label, kind = f"{kind_name} {resource['name']}", _kind(resource, kind_name)
-        if old is None:
-            yield Change("create", HARMLESS, urn, label, [])
-        elif new is None:
-            yield Change("delete", kind.on_delete, urn, label, [], _protected(old))
-        elif found := edits(old["inputs"], new["inputs"], new["options"].get("ignoreChanges", ())):
-            caused = [consequence for edit in found for consequence in kind.of(edit)]
-            if by_label and any(edit.touches([VERSION_LABEL_PATH]) for edit in found):
-                caused.append(EVICTS if new["inputs"]["nodeConfig"].get("taints") else HARMLESS)
-            if kind_name == "container.Cluster" and REPLACES in caused and has_volumes:
-                caused.append(LOSES_DATA)
-            worst = max(caused, key=lambda each: each.gravity, default=HARMLESS)
-            forced = any(edit.touches(new["options"].get("replaceOnChanges", ())) for edit in found)
-            replaced = forced or worst in (REPLACES, LOSES_DATA)
-            action = "replace" if replaced else "update"
-            yield Change(action, worst, urn, label, found, replaced and _protected(new))
-        elif _protected(old) != _protected(new):
-            edit = Edit("protect", _protected(old), _protected(new))
-            yield Change("update", HARMLESS, urn, label, [edit])
+    found = edits(old["inputs"], new["inputs"], new["options"].get("ignoreChanges", ()))
+    caused = [consequence for edit in found for consequence in _kind(new).of(edit)]
+    if by_label and any(edit.touches([VERSION_LABEL_PATH]) for edit in found):
+        caused.append(EVICTS if new["inputs"]["nodeConfig"].get("taints") else HARMLESS)
+    worst = max(caused, key=lambda each: each.gravity, default=HARMLESS)
+    forced = any(edit.touches(new["options"].get("replaceOnChanges", ())) for edit in found)
+    if forced or worst in (REPLACES, LOSES_DATA):
+        return Change("replace", worst, urn, _label(new), found, _protected(old, new))
+    if not found and _protected(old) != _protected(new):
+        found = [Edit("protect", _protected(old), _protected(new))]
+    return Change("update", worst, urn, _label(new), found) if found else None
 
 
-def _kind(resource: Json, name: str) -> effects.Kind:
-    inputs = resource["inputs"]
+def _gone_with_their_cluster(
+    changes: dict[str, Change], before: dict[str, Json], after: dict[str, Json]
+) -> Iterator[Change]:
+    """Their own inputs may not differ, since what identifies a cluster is unknown in a plan."""
+    gone = {
+        before[urn]["urn"]
+        for urn, change in changes.items()
+        if change.action in ("replace", "delete")
+        and short_type(before[urn]["type"]) in _HOLD_OBJECTS
+    }
+    # First the pools and the provider, and then the objects that this provider made.
+    for kinds in (("container.NodePool", "kubernetes.Provider"), ()):
+        for urn in before.keys() & after.keys() if gone else ():
+            old, new = before[urn], after[urn]
+            inside = old["dependencies"] if short_type(old["type"]) in kinds else [old["provider"]]
+            if gone.intersection(inside):
+                gone.add(old["urn"])
+                worst = LOSES_DATA if _kind(old).on_delete == LOSES_DATA else REPLACES
+                change = changes.get(urn) or Change("", worst, urn, _label(new))
+                yield replace(
+                    change, action="replace", consequence=worst, refused=_protected(old, new)
+                )
+
+
+def _kind(resource: Json) -> effects.Kind:
+    name = short_type(resource["type"])
     # These two hold copies only: of public files, and of the script of a Job that may run again.
-    if "AssetBucket$" in resource["urn"] and name == "storage.Bucket":
+    if name == "storage.Bucket" and _component(resource) == "AssetBucket":
         return effects.Kind((effects.Effect(REPLACES, ("name", "location")),))
-    if name == "ConfigMap" and inputs["metadata"].get("namespace") == ate.DATABASE_NAMESPACE:
+    if name == "ConfigMap" and _component(resource) == "DatabaseBootstrap":
         return effects.OTHER_OBJECT
-    is_object = resource["type"].startswith("kubernetes:")
-    return effects.KINDS.get(name, effects.OTHER_OBJECT if is_object else effects.FOREIGN)
+    return effects.KINDS.get(
+        name, effects.OTHER_OBJECT if _is_object(resource) else effects.FOREIGN
+    )
 
 
-def _protected(resource: Json) -> bool:
-    return bool(resource["options"].get("protect"))
+def _component(resource: Json) -> str | None:
+    parent: str | None = resource["parent"]
+    return parent and parent.split("::")[2].rpartition(":")[2]
+
+
+def _is_object(resource: Json) -> bool:
+    return bool(resource["type"].startswith("kubernetes:"))
+
+
+def _label(resource: Json) -> str:
+    return f"{short_type(resource['type'])} {resource['name']}"
+
+
+def _protected(*sides: Json) -> bool:
+    """The engine lets one run lift protection and replace, so a refusal needs it on both sides."""
+    return all(each["options"].get("protect") for each in sides)

@@ -62,6 +62,8 @@ def _executes(edit: Edit) -> bool:
     return "NO_EXECUTE" in str(edit.after)
 
 
+# Without its network, whatever runs has to be rebuilt on another.
+_CUTS_OFF = REPLACES
 _PLACE = "name project region location"
 _REPLACED = Kind((_on(REPLACES),))
 _KEY = Kind((_on(LOSES_DATA),), LOSES_DATA)
@@ -117,7 +119,9 @@ KINDS = {
     "sql.Database": Kind((_on(LOSES_DATA, "name project instance"),), LOSES_DATA),
     "storage.Bucket": Kind((_on(LOSES_DATA, f"{_PLACE} hierarchicalNamespace"),), LOSES_DATA),
     "artifactregistry.Repository": Kind((_on(LOSES_DATA, f"{_PLACE} repositoryId"),), LOSES_DATA),
-    "compute.Subnetwork": Kind((_on(REPLACES, f"{_PLACE} network ipCidrRange secondaryIpRanges"),)),
+    "compute.Subnetwork": Kind(
+        (_on(REPLACES, f"{_PLACE} network ipCidrRange secondaryIpRanges"),), _CUTS_OFF
+    ),
     "tls.PrivateKey": _KEY,
     "tls.SelfSignedCert": _KEY,
     **dict.fromkeys(
@@ -126,17 +130,17 @@ KINDS = {
             "compute.Router",
             "compute.RouterNat",
             "servicenetworking.Connection",
-            "serviceaccount.Account",
-            "sql.User",
         ),
-        _NAMED,
+        _NAMED._replace(on_delete=_CUTS_OFF),
     ),
+    **dict.fromkeys(("serviceaccount.Account", "sql.User"), _NAMED),
     **dict.fromkeys(
         (
             "artifactregistry.RepositoryIamMember",
             "compute.GlobalAddress",
             "projects.IAMMember",
             "projects.Service",
+            "projects.ServiceIdentity",
             "random.RandomPassword",
             "serviceaccount.IAMMember",
             "storage.BucketIAMMember",

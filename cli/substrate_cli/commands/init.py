@@ -8,6 +8,7 @@ from pathlib import Path
 from shlex import quote
 
 from substrate_infra.config.parse import parse_settings
+from substrate_infra.config.problems import SettingsError
 from substrate_infra.config.schema import stack_schema
 from substrate_infra.config.settings import Settings
 from substrate_infra.errors import UserError
@@ -15,6 +16,12 @@ from substrate_infra.errors import UserError
 _PACKAGE = "substrate-infra"
 # A new provider can plan changes of its own, so a project moves to one on purpose.
 _PINNED = ("pulumi", "pulumi-gcp", "pulumi-kubernetes", "pulumi-random", "pulumi-tls")
+_OPTIONS = {
+    "gcp:project": "--project",
+    "gcp:region": "--region",
+    "name": "--stack",
+    "cluster.zone": "--zone",
+}
 
 _STACK = """\
 # yaml-language-server: $schema=schema.json
@@ -35,7 +42,7 @@ config:
 """
 
 _NEXT = """\
-Wrote {count} files to {folder}. Next:
+Wrote a project to {folder}. Next:
 
   cd {quoted}
   substrate-infra plan
@@ -49,14 +56,17 @@ And to deploy:
 
 def run(options: Namespace) -> int:
     given = {"project": options.project, "region": options.region, "name": options.stack}
-    settings = parse_settings(given | {"cluster": {"zone": options.zone}}, "init")
+    try:
+        settings = parse_settings(given | {"cluster": {"zone": options.zone}})
+    except SettingsError as error:
+        problems = [each._replace(key=_OPTIONS.get(each.key, each.key)) for each in error.problems]
+        raise SettingsError(problems, "init") from None
     source = _source()
     # The program, the packs and the workflow are this repository's own, packed into the wheel.
     files = _read(resources.files("substrate_infra_project")) | {
         Path("stacks", f"Pulumi.{settings.name}.yaml"): _stack_file(settings),
         Path("stacks", "schema.json"): json.dumps(stack_schema(), indent=1) + "\n",
         Path("requirements.txt"): _requirements(source),
-        Path(".gitignore"): ".venv/\n__pycache__/\n",
     }
 
     folder: Path = options.folder
@@ -66,14 +76,13 @@ def run(options: Namespace) -> int:
         for path, text in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_text(text, encoding="utf-8")
+        # A new repository often has this one already.
+        with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
+            ignored.write("\n" * bool(ignored.tell()) + ".venv/\n__pycache__/\n")
     except OSError as error:
         raise UserError(f"Cannot write {error.filename}: {error.strerror}.") from None
 
-    print(
-        _NEXT.format(
-            count=len(files), folder=folder, quoted=quote(str(folder)), stack=settings.name
-        )
-    )
+    print(_NEXT.format(folder=folder, quoted=quote(str(folder)), stack=settings.name))
     if "file://" in source:
         print(
             "\nrequirements.txt names a path on this machine. For CI, put a git URL in its place."

@@ -1,35 +1,42 @@
 """`substrate-infra plan`."""
 
 import json
+import os
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 
 from substrate_cli.planner import check_stacks, find_project, plan_stack
 from substrate_infra.config.problems import one_of
 from substrate_infra.config.project import Project
 from substrate_infra.errors import UserError
+from substrate_infra.releases.source import MIRROR_VARIABLE
 
 
 def run(options: Namespace) -> int:
     project = find_project(options.cwd)
     stacks = _stacks(project, options)
     check_stacks(project, stacks)
+    # Programs run in their own folders, and a relative path means the user's.
+    if (mirror := os.environ.get(MIRROR_VARIABLE)) and Path(mirror).is_dir():
+        os.environ[MIRROR_VARIABLE] = str(Path(mirror).resolve())
 
     # Only now, so that a mistake in the settings is reported without waiting for these.
     from substrate_cli.changes.baseline import planning_at
     from substrate_cli.changes.compare import compare
-    from substrate_cli.report import Report
+    from substrate_cli.report import Report, lost_file
     from substrate_cli.verdicts import judge
 
     ref = options.against
     with ExitStack() as cleanup:
         if ref is not None:
-            wait = cleanup.enter_context(planning_at(ref, project, stacks, options.fetch))
+            baseline = cleanup.enter_context(planning_at(ref, project, stacks, options.fetch))
         plans = [plan_stack(project, stack, options.fetch) for stack in stacks]
         verdicts = (
             None if options.no_policies else judge(plans, project, options.policy_pack_config)
         )
-        bases = None if ref is None else wait()
+        bases = None if ref is None else baseline.plans()
 
     reports = [
         Report(
@@ -39,12 +46,15 @@ def run(options: Namespace) -> int:
         )
         for index, plan in enumerate(plans)
     ]
+    lost = [each for each in baseline.stacks if each not in stacks] if ref and options.all else []
+    notes = [lost_file(each, ref, options.format == "markdown") for each in lost]
     if options.format == "json":
+        sys.stderr.writelines(f"{note}\n" for note in notes)
         documents = [report.as_json() for report in reports]
         print(json.dumps(documents if options.all or len(stacks) > 1 else documents[0], indent=1))
     else:
         render = Report.text if options.format == "text" else Report.markdown
-        print("\n\n".join("\n".join(render(report)) for report in reports))
+        print(*("\n".join(render(report)) for report in reports), *notes, sep="\n\n")
     return int(any(report.failed(options.strict) for report in reports))
 
 

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from substrate_infra.config.problems import Problem
 from substrate_infra.config.settings import Settings
+from substrate_infra.config.values import amount
 from substrate_infra.releases.substrate import COMMITS, Version, line_of, parse_version
 
 # GKE recreates every node of a pool at once for these, though a preview calls it an update.
@@ -39,6 +40,8 @@ class Record(_Stored):
 
     format: Literal[1] = 1
     protected: bool
+    gke_minor: int | None = None
+    """None for a cluster that the stack does not own."""
     control_plane: str
     node_agents: str
     schema_version: str
@@ -46,15 +49,18 @@ class Record(_Stored):
     node_pools: dict[str, PoolRecord]
     protected_worker_pools: list[str]
     ax: bool
+    redis_storage: str | None = None
     agent_sandbox: str
     """`release`, `addon` or `off`."""
 
     @classmethod
     def of(cls, settings: Settings, last: Self | None) -> Self:
         protected, version = settings.deletion_protection, settings.substrate.version
-        sandbox = settings.agent_sandbox
+        sandbox, cluster = settings.agent_sandbox, settings.cluster
+        has_redis = settings.ax.enabled and settings.line.ax.store == "redis"
         return cls(
             protected=protected,
+            gke_minor=None if cluster.existing else cluster.minor,
             control_plane=version,
             node_agents=settings.substrate.node_agents.version,
             schema_version=max(version, last.schema_version if last else version, key=_order),
@@ -62,7 +68,7 @@ class Record(_Stored):
                 name: PoolRecord(
                     version=settings.worker_version(name),
                     protected=protected and not pool.retire,
-                    shape={to_camel(field): _text(getattr(pool, field)) for field in _NODE_SHAPE},
+                    shape={to_camel(field): _shown(getattr(pool, field)) for field in _NODE_SHAPE},
                 )
                 for name, pool in settings.node_pools.items()
             },
@@ -70,12 +76,18 @@ class Record(_Stored):
                 name for name, pool in settings.workers.items() if protected and not pool.retire
             ),
             ax=settings.ax.enabled,
+            redis_storage=settings.ax.redis.storage if has_redis else None,
             agent_sandbox=sandbox.install if sandbox.enabled else "off",
         )
 
     @property
     def workers(self) -> dict[str, str]:
         return {name: pool.version for name, pool in self.node_pools.items()}
+
+
+def output_name(platform: str) -> str:
+    """Of the stack output that holds a `Platform`'s record."""
+    return f"{platform}Deployed"
 
 
 def refusals(settings: Settings, last: Record) -> list[Problem]:
@@ -87,7 +99,20 @@ def refusals(settings: Settings, last: Record) -> list[Problem]:
         return [Problem("substrate.version", what, fix)]
     # The next stage of a refused upgrade already says what to do about a relabelled pool.
     versions = [*_skew(last, now, settings)] or [*_relabels(last, now, settings)]
-    return [*versions, *_pools(last, now, settings), *_options(last, now)]
+    return [*versions, *_gke(last, now), *_pools(last, now, settings), *_options(last, now)]
+
+
+def _gke(last: Record, now: Record) -> Iterator[Problem]:
+    if last.gke_minor is None or now.gke_minor is None:
+        return
+    if now.gke_minor < last.gke_minor:
+        what = f"The control plane is on 1.{last.gke_minor}, and cannot go back."
+        yield Problem("cluster.version", what, f'Use "1.{last.gke_minor}".')
+    elif now.gke_minor > last.gke_minor + 1:
+        what = f"From 1.{last.gke_minor}, this skips a minor, which GKE refuses."
+        yield Problem(
+            "cluster.version", what, f'First run `pulumi up` with "1.{last.gke_minor + 1}".'
+        )
 
 
 def _skew(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
@@ -122,7 +147,7 @@ def _next_stage(last: Record, now: Record, settings: Settings) -> str:
     """Upgrades go node agents, workers, control plane. A rollback goes the other way."""
     version, agents = last.control_plane, last.node_agents
     workers = {name: last.workers.get(name, version) for name in now.workers}
-    action = "run `pulumi up`"
+    action, wait = "run `pulumi up`", ""
     if _order(now.control_plane) < _order(version):
         version = now.control_plane
     elif _order(now.node_agents) > _order(agents):
@@ -134,9 +159,12 @@ def _next_stage(last: Record, now: Record, settings: Settings) -> str:
         )
     else:
         workers = now.workers
+    if workers == now.workers != last.workers:
+        # A WorkerPool's status does not say which version is ready, so `up` cannot wait for it.
+        wait = " and wait until `substrate-infra doctor` passes"
 
     lines = (f"\n    {key}: {value}" for key, value in _edits(settings, version, agents, workers))
-    return f"{action} with these settings. Then undo them and try again.{''.join(lines)}"
+    return f"{action} with these settings{wait}. Then undo them and try again.{''.join(lines)}"
 
 
 def _edits(
@@ -211,6 +239,10 @@ def _pools(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
 def _options(last: Record, now: Record) -> Iterator[Problem]:
     if last.protected and last.ax and not now.ax:
         yield Problem("ax.enabled", "Turning AX off deletes all of its tasks.", _UNPROTECT)
+    was, storage = last.redis_storage, now.redis_storage
+    if was and storage and amount(storage) < amount(was):
+        what = f"Kubernetes cannot shrink a volume from {was} to {storage}."
+        yield Problem("ax.redis.storage", what, f"Use {was} or more.")
     if last.agent_sandbox in ("off", now.agent_sandbox):
         return
     if now.agent_sandbox != "off":
@@ -218,7 +250,9 @@ def _options(last: Record, now: Record) -> Iterator[Problem]:
         yield Problem(
             "agentSandbox.install",
             "Removing the running install would take the new one's CRDs with it.",
-            "First run `pulumi up` with agentSandbox.enabled off, which deletes every sandbox.",
+            "First run `pulumi up` with agentSandbox.enabled off, which deletes every sandbox."
+            + " Then delete the CRDs and the admission policy that the add-on leaves behind."
+            * (last.agent_sandbox == "addon"),
         )
     elif last.protected:
         what = "Turning Agent Sandbox off deletes every sandbox."
@@ -231,7 +265,7 @@ def _order(version: str) -> Version:
     return parsed
 
 
-def _text(value: Any) -> str:
+def _shown(value: Any) -> str:
     return (
         ", ".join(sorted(set(value))) if isinstance(value, list) else str(value or "")
     ) or "unset"

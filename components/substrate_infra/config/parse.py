@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from substrate_infra.config import checks
 from substrate_infra.config.problems import (
+    MOST_SHOWN,
+    NO_SUCH_SETTING,
     Invalid,
     Problem,
     SettingsError,
@@ -46,6 +48,9 @@ def parse_settings(data: Mapping[str, Any], file: str = "settings") -> Settings:
             break
         except ValidationError as failure:
             errors = failure.errors()
+        if len(errors) > MOST_SHOWN:
+            # Explaining thousands would take seconds, and only the first are shown.
+            raise SettingsError([*map(_explain, errors[:MOST_SHOWN])], file, len(errors))
         # Take out what is wrong and go again, so that the checks across fields see the rest.
         # Whatever fails after the first round follows from that, and is not reported.
         problems = problems or [_explain(error) for error in errors]
@@ -77,9 +82,7 @@ def _explain(error: ErrorDetails) -> Problem:
             known = _keys_at(path[:-1])
             meant = nearest(str(path[-1]), known)
             reads = (_key((*path[:-1], meant)),) if meant else ()
-            return Problem(
-                key, "There is no such setting.", suggestion(str(path[-1]), known), reads
-            )
+            return Problem(key, NO_SUCH_SETTING, suggestion(str(path[-1]), known), reads)
         case "missing" if key in ("project", "region"):
             return Problem(key, "This is required.", f"Run `pulumi config set gcp:{key} ...`.")
         case "missing":
@@ -143,19 +146,19 @@ def _keys_at(path: _Path) -> list[str]:
     parts = iter(path)
     for part in parts:
         field = next(field for field in section.model_fields.values() if field.alias == part)
-        section, entries = section_in(field.annotation) or (section, None)
+        section, entries = _section_in(field.annotation) or (section, None)
         if entries:
             next(parts)
     keys = [str(field.alias) for field in section.model_fields.values()]
     return [key for key in keys if section is not Settings or key not in ("project", "region")]
 
 
-def section_in(annotation: Any) -> tuple[type[Section], type | None] | None:
+def _section_in(annotation: Any) -> tuple[type[Section], type | None] | None:
     """The section that a field holds, and `list` or `dict` if it holds many."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation, None
     origin = typing.get_origin(annotation)
     for argument in typing.get_args(annotation):
-        if found := section_in(argument):
+        if found := _section_in(argument):
             return found[0], origin if origin in (list, dict) else found[1]
     return None

@@ -27,6 +27,8 @@ from substrate_infra.facts.kubernetes import GIB, cpu_text, size_text
 MOST_NODE_POOLS = 200
 MOST_WORKER_POOLS = 1000
 
+# Below this, GKE and its DaemonSets leave no memory for pods.
+_LEAST_GIB = 2
 _RESERVED_DOMAINS = ("ate.dev", "kubernetes.io", "k8s.io", "gke.io", "substrate-infra")
 
 
@@ -37,6 +39,16 @@ def _known_machine(name: str) -> str:
         raise Invalid(
             f"{shown(name)} is not a machine type of a supported x86 series.",
             f"Use one such as c3-standard-4, from {series}.",
+        )
+    if machine.custom:
+        if machine.memory_gib < (least := max(machine.cpus / 2, _LEAST_GIB)):
+            raise Invalid(
+                f"{name} has too little memory.",
+                f"The last number is in MiB. Use {least * 1024:.0f} or more.",
+            )
+    elif not machine.metal and machine.cpus > 1 and machine.cpus not in machine.sizes:
+        raise Invalid(
+            f"There is no machine type {name}.", f"That series has {one_of(machine.sizes)} vCPUs."
         )
     return name
 

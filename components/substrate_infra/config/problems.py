@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from substrate_infra.errors import UserError
 
-_MOST_SHOWN = 50
+MOST_SHOWN = 50
+NO_SUCH_SETTING = "There is no such setting."
 
 
 class Problem(NamedTuple):
@@ -27,11 +28,12 @@ class Invalid(ValueError):
 
 
 class SettingsError(UserError):
-    def __init__(self, problems: Sequence[Problem], file: str = "settings") -> None:
-        self.problems = list(problems)
-        lines = [f"{file}: {p.key}: {p.what}\n  {p.fix}" for p in problems[:_MOST_SHOWN]]
-        if len(problems) > _MOST_SHOWN:
-            lines.append(f"{file}: and {len(problems) - _MOST_SHOWN} more problems.")
+    def __init__(self, problems: Sequence[Problem], file: str = "settings", total: int = 0) -> None:
+        """`total` is for a caller that found more problems than it passes."""
+        self.problems, self.total = list(problems), max(total, len(problems))
+        lines = [f"{file}: {p.key}: {p.what}\n  {p.fix}" for p in problems[:MOST_SHOWN]]
+        if self.total > MOST_SHOWN:
+            lines.append(f"{file}: and {self.total - MOST_SHOWN} more problems.")
         super().__init__("\n".join(lines))
 
 

@@ -10,15 +10,16 @@ from substrate_infra.config.problems import Problem, SettingsError, shown, sugge
 from substrate_infra.config.yaml_reader import read_yaml
 from substrate_infra.errors import UserError
 
-SECRET_STAND_IN = "[secret]"
+SECRET = "[secret]"
 
 _STACK_KEYS = ("config", "environment", "secretsprovider", "encryptedkey", "encryptionsalt")
 
 
 @dataclass(frozen=True)
 class StackConfig:
-    """Each value is text, as a program gets it. An encrypted one is `SECRET_STAND_IN`."""
+    """Each value is text, as a program gets it. An encrypted one is `SECRET`."""
 
+    project: str
     stack: str
     file: str
     values: dict[str, str]
@@ -103,9 +104,10 @@ class Project:
                 raise SettingsError([Problem(key, f"This repeats {first}.", "Keep one.")], label)
             values[self._full(key)] = value
         return StackConfig(
+            project=self.name,
             stack=stack,
             file=label,
-            values={key: _text(_masked(value)) for key, value in values.items()},
+            values={key: _as_passed(_masked(value)) for key, value in values.items()},
             secret_keys=frozenset(key for key, value in values.items() if _masked(value) != value),
             has_environment=bool(data.get("environment")),
         )
@@ -134,12 +136,12 @@ def _default(declaration: Any) -> Any:
 def _masked(value: Any) -> Any:
     if isinstance(value, dict):
         if list(value) == ["secure"]:
-            return SECRET_STAND_IN
+            return SECRET
         return {key: _masked(item) for key, item in value.items()}
     return [_masked(item) for item in value] if isinstance(value, list) else value
 
 
-def _text(value: Any) -> str:
+def _as_passed(value: Any) -> str:
     if value is None:
         return ""
     # Pulumi sorts the keys too.

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from substrate_infra.config.parse import parse_settings
-from substrate_infra.config.problems import Problem, SettingsError, nearest, shown
+from substrate_infra.config.problems import NO_SUCH_SETTING, Problem, SettingsError, nearest, shown
 from substrate_infra.config.project import StackConfig
 from substrate_infra.config.settings import Settings
 
@@ -13,6 +13,7 @@ NAMESPACE = "substrate-infra"
 GEMINI_KEY = "geminiApiKey"
 
 _FROM_PROVIDER = ("project", "region")
+_KEYS = {GEMINI_KEY, *(field.alias for field in Settings.model_fields.values())}
 
 
 def full_key(key: str) -> str:
@@ -21,11 +22,10 @@ def full_key(key: str) -> str:
 
 def stack_settings(config: StackConfig) -> Settings:
     data: dict[str, Any] = {"name": config.stack}
-    problems = []
+    problems, total = [], 0
     for written, text in sorted(config.values.items()):
         namespace, _, key = written.partition(":")
-        secret = written in config.secret_keys
-        if problem := _misplaced(namespace, key, secret):
+        if problem := _misplaced(namespace, key, config):
             problems.append(problem)
         elif written == full_key(key) and key != GEMINI_KEY:
             data[key] = _decoded(text) if text else data.get(key)
@@ -34,36 +34,56 @@ def stack_settings(config: StackConfig) -> Settings:
         settings = parse_settings(data)
     except SettingsError as error:
         taken = {key for problem in problems for key in (problem.key, *problem.reads)}
-        problems += [problem for problem in error.problems if problem.key not in taken]
+        problems += [_with_advice(each) for each in error.problems if each.key not in taken]
+        total = len(problems) + error.total - len(error.problems)
+    else:
+        if (zone := config.values.get("gcp:zone")) and not settings.cluster.zone:
+            fix = (
+                f"For a zonal cluster, set cluster.zone to {shown(zone)}. If not, remove this key."
+            )
+            problems.append(Problem("gcp:zone", "This does not place the cluster.", fix))
     if problems:
-        raise SettingsError(problems, config.file)
+        raise SettingsError(problems, config.file, total)
     return settings
 
 
-def _misplaced(namespace: str, key: str, secret: bool) -> Problem | None:
-    """What is wrong with a key itself, whatever its value."""
+def _with_advice(problem: Problem) -> Problem:
+    if problem.what != NO_SUCH_SETTING or problem.reads or "." in problem.key:
+        return problem
+    advice = f"A key of your own needs another namespace, as in app:{problem.key}."
+    return problem._replace(fix=f"{problem.fix} {advice}")
+
+
+def _misplaced(namespace: str, key: str, config: StackConfig) -> Problem | None:
+    """What is wrong with a key itself, whatever is in it."""
+    text, secret = config.values[f"{namespace}:{key}"], f"{namespace}:{key}" in config.secret_keys
     written = shown(f"{namespace}:{key}")
     if namespace == NAMESPACE and key in _FROM_PROVIDER:
         fix = f"Write gcp:{key}."
         return Problem(written, "This belongs to Google's provider.", fix, (f"gcp:{key}",))
     if namespace == NAMESPACE and key == GEMINI_KEY:
         fix = f"Run `pulumi config set --secret {GEMINI_KEY}`, and revoke the key if it was pushed."
-        return None if secret else Problem(key, "This is stored in clear.", fix)
+        return None if secret or not text else Problem(key, "This is stored in clear.", fix)
     if namespace == NAMESPACE and secret and nearest(key, [GEMINI_KEY]):
-        return Problem(shown(key), "There is no such setting.", f"Did you mean {GEMINI_KEY}?")
+        return Problem(shown(key), NO_SUCH_SETTING, f"Did you mean {GEMINI_KEY}?")
     if secret and f"{namespace}:{key}" == full_key(key):
         return Problem(
             written.removeprefix(f"{NAMESPACE}:"),
             "This holds an encrypted value, which would reach the state in clear.",
             f"Set it without --secret. The only secret setting is {GEMINI_KEY}.",
         )
-    if namespace != NAMESPACE and _is_setting(key) and _resembles(namespace, NAMESPACE):
+    if namespace == NAMESPACE or key not in _KEYS:
+        return None
+    # `pulumi config set` puts a bare key in the project's namespace. A plain value under a common
+    # word, such as `name`, is taken for the program's own.
+    if namespace == config.project and (
+        text.startswith("{") or key in ("deletionProtection", GEMINI_KEY)
+    ):
+        fix = f"Write {NAMESPACE}:{key}. If the key is your program's own, rename it."
+        return Problem(written, f"Settings are read only from the namespace {NAMESPACE}.", fix)
+    if _resembles(namespace, NAMESPACE):
         return Problem(written, "Nothing reads this key.", f"Did you mean {NAMESPACE}:{key}?")
     return None
-
-
-def _is_setting(key: str) -> bool:
-    return key == GEMINI_KEY or any(field.alias == key for field in Settings.model_fields.values())
 
 
 def _resembles(word: str, other: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from substrate_infra.config.problems import Invalid, one_of, shown
 from substrate_infra.config.values import WHOLE, Lower, Section, Text, any_case, matching
@@ -70,6 +70,11 @@ def _not_iam_flag(name: str) -> str:
     return name
 
 
+def _on_or_off(value: object) -> object:
+    """Cloud SQL knows no other spelling of a boolean."""
+    return {"true": "on", "false": "off"}.get(str(value).lower(), value)
+
+
 class DatabaseSettings(Section):
     tier: Annotated[Lower, AfterValidator(_tier)] = "db-custom-2-8192"
     """The instance's machine."""
@@ -92,7 +97,7 @@ class DatabaseSettings(Section):
             matching(r"[a-z][a-z0-9_.]{0,99}", "a flag name", "Use one like max_connections."),
             AfterValidator(_not_iam_flag),
         ],
-        Text,
+        Annotated[Text, BeforeValidator(_on_or_off)],
     ] = {}
     """More PostgreSQL flags."""
 
@@ -142,4 +147,5 @@ class RegistrySettings(Section):
     ] = []
     """Existing private repositories that nodes and actors may pull from."""
     mirrors: dict[_Prefix, _Prefix] = {}
-    """Image prefixes, each with the prefix to pull from instead."""
+    """Image prefixes, each with the prefix to pull from instead. A change for the workers'
+    image evicts every actor."""

@@ -40,7 +40,7 @@ class Section(BaseModel):
         return data
 
 
-def _text(value: object) -> object:
+def _scalar_as_text(value: object) -> object:
     """`pulumi config set --path` turns `17` and `true` into a number and a boolean."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -51,7 +51,7 @@ def _text(value: object) -> object:
     return value
 
 
-Text = Annotated[str, BeforeValidator(_text)]
+Text = Annotated[str, BeforeValidator(_scalar_as_text)]
 
 
 def _not_boolean(value: object) -> object:

@@ -27,8 +27,10 @@ _WORDS = (
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _PLAIN_FLOAT = re.compile(r"-?[0-9]{0,15}\.[0-9]{1,15}")
 _OTHER_NUMBER = re.compile(
-    r"[-+]?([0-9][0-9_]*(\.[0-9_]*)?([eE][-+]?[0-9]{1,2})?|0x[0-9a-fA-F_]+|0o[0-7_]+|0b[01_]+)"
+    r"[-+]?(([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9][0-9_]*)([eE][-+]?[0-9]{1,2})?"
+    r"|0x[0-9a-fA-F_]+|0o[0-7_]+|0b[01_]+|\.(inf|Inf|INF|nan|NaN|NAN))"
 )
+_DATE = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([Tt ][0-9]{1,2}:[0-9]{1,2}:[-+0-9:.Z]+)?")
 
 
 def read_yaml(path: Path, label: str) -> Any:
@@ -117,7 +119,9 @@ class _Builder:
 
     def scalar(self, event: yaml.ScalarEvent) -> Any:
         text: str = event.value
-        if event.style or event.tag == "tag:yaml.org,2002:str":
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self.error(event, "Pulumi may read a tagged value otherwise.", "Remove the tag.")
+        if event.style or event.tag:
             return text
         if text in _WORDS:
             return _WORDS[text]
@@ -128,6 +132,9 @@ class _Builder:
         if _OTHER_NUMBER.fullmatch(text):
             what = "Pulumi would read this as a number and change its spelling."
             raise self.error(event, what, "Quote it, or write a plain number.")
+        if _DATE.fullmatch(text):
+            what = "Pulumi would read this as a date and change its spelling."
+            raise self.error(event, what, "Quote it.")
         return text
 
     def count(self, event: yaml.Event, values: int, characters: int, depth: int) -> None:

@@ -20,7 +20,10 @@ _DAEMON_MEMORY_GIB = 1.0
 class Series:
     gib_per_cpu: Mapping[str, float]
     disks: tuple[str, ...]
-    nested_virtualization: bool = False
+    sizes: tuple[int, ...] = ()
+    """The vCPU counts of its predefined types. The largest may exist in only some shapes."""
+    nests: bool = False
+    """Has nested virtualization."""
     arm: bool = False
 
 
@@ -28,20 +31,25 @@ def _shapes(standard: float, highmem: float, highcpu: float) -> dict[str, float]
     return {"standard": standard, "highmem": highmem, "highcpu": highcpu}
 
 
+_TO_32 = (2, 4, 8, 16, 32)
+_TO_80 = (*_TO_32, 48, 64, 80)
+
 SERIES = {
-    "e2": Series(_shapes(4, 8, 1), _PERSISTENT),
-    "n1": Series(_shapes(3.75, 6.5, 0.9), _PERSISTENT, nested_virtualization=True),
-    "n2": Series(_shapes(4, 8, 1), _PERSISTENT, nested_virtualization=True),
-    "n2d": Series(_shapes(4, 8, 1), _PERSISTENT),
-    "n4": Series(_shapes(4, 8, 2), _HYPERDISK, nested_virtualization=True),
-    "n4d": Series(_shapes(4, 8, 2), _HYPERDISK, nested_virtualization=True),
-    "c2": Series({"standard": 4}, _PERSISTENT, nested_virtualization=True),
-    "c2d": Series(_shapes(4, 8, 2), _PERSISTENT),
-    "c3": Series(_shapes(4, 8, 2), _SSD + _HYPERDISK, nested_virtualization=True),
-    "c3d": Series(_shapes(4, 8, 2), _SSD + _HYPERDISK),
-    "c4": Series(_shapes(3.75, 7.75, 2), _HYPERDISK, nested_virtualization=True),
-    "c4d": Series(_shapes(3.875, 7.875, 1.875), _HYPERDISK),
-    "t2d": Series({"standard": 4}, _PERSISTENT),
+    "e2": Series(_shapes(4, 8, 1), _PERSISTENT, _TO_32),
+    "n1": Series(_shapes(3.75, 6.5, 0.9), _PERSISTENT, (1, *_TO_32, 64, 96), nests=True),
+    "n2": Series(_shapes(4, 8, 1), _PERSISTENT, (*_TO_80, 96, 128), nests=True),
+    "n2d": Series(_shapes(4, 8, 1), _PERSISTENT, (*_TO_80, 96, 128, 224)),
+    "n4": Series(_shapes(4, 8, 2), _HYPERDISK, _TO_80, nests=True),
+    "n4d": Series(_shapes(4, 8, 2), _HYPERDISK, (*_TO_80, 96), nests=True),
+    "c2": Series({"standard": 4}, _PERSISTENT, (4, 8, 16, 30, 60), nests=True),
+    "c2d": Series(_shapes(4, 8, 2), _PERSISTENT, (*_TO_32, 56, 112)),
+    "c3": Series(_shapes(4, 8, 2), _SSD + _HYPERDISK, (4, 8, 22, 44, 88, 176), nests=True),
+    "c3d": Series(_shapes(4, 8, 2), _SSD + _HYPERDISK, (4, 8, 16, 30, 60, 90, 180, 360)),
+    "c4": Series(
+        _shapes(3.75, 7.75, 2), _HYPERDISK, (*_TO_32, 24, 48, 96, 144, 192, 288), nests=True
+    ),
+    "c4d": Series(_shapes(3.875, 7.875, 1.875), _HYPERDISK, (*_TO_32, 48, 64, 96, 192, 384)),
+    "t2d": Series({"standard": 4}, _PERSISTENT, (1, *_TO_32, 48, 60)),
     "t2a": Series({"standard": 4}, _PERSISTENT, arm=True),
     "c4a": Series(_shapes(4, 8, 2), _HYPERDISK, arm=True),
     "n4a": Series(_shapes(4, 8, 2), _HYPERDISK, arm=True),
@@ -58,6 +66,7 @@ class Machine:
     cpus: float
     memory_gib: float
     metal: bool = False
+    custom: bool = False
 
     @property
     def disks(self) -> tuple[str, ...]:
@@ -68,6 +77,10 @@ class Machine:
         return SERIES[self.series].arm
 
     @property
+    def sizes(self) -> list[int]:
+        return sorted(SERIES[self.series].sizes)
+
+    @property
     def runs_workers(self) -> bool:
         """Google supports neither E2 nor Arm for workers, even under gVisor."""
         return self.series != "e2" and not self.arm and self.cpus >= SMALLEST_WORKER_CPUS
@@ -75,7 +88,7 @@ class Machine:
     @property
     def runs_microvms(self) -> bool:
         """Bare metal has KVM of its own; a virtual machine needs nested virtualization."""
-        return self.runs_workers and (self.metal or SERIES[self.series].nested_virtualization)
+        return self.runs_workers and (self.metal or SERIES[self.series].nests)
 
     @property
     def free_cpus(self) -> float:
@@ -97,7 +110,9 @@ def machine(machine_type: str) -> Machine | None:
         return Machine("e2", *_SHARED_CORE[machine_type])
     if match := _CUSTOM.fullmatch(machine_type):
         series, cpus = match[1] or "n1", int(match[2])
-        return Machine(series, cpus, int(match[3]) / 1024) if series in SERIES else None
+        return (
+            Machine(series, cpus, int(match[3]) / 1024, custom=True) if series in SERIES else None
+        )
     match = _PREDEFINED.fullmatch(machine_type)
     if not match or match[1] not in SERIES or match[2] not in SERIES[match[1]].gib_per_cpu:
         return None

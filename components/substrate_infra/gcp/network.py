@@ -6,12 +6,14 @@ import pulumi_gcp as gcp
 from substrate_infra.component import Component, once_ready
 from substrate_infra.config.settings import Settings
 
+_PEERING_SERVICE = "servicenetworking.googleapis.com"
+
 
 class Network(Component):
     """Creates the VPC or, with `network.existing`, only points at it."""
 
     # The provider looks up the project's number for the peering.
-    APIS = ("compute", "servicenetworking", "cloudresourcemanager")
+    APIS = ("compute", "servicenetworking", "cloudresourcemanager", "serviceusage")
 
     network: pulumi.Input[str]
     subnet: pulumi.Input[str]
@@ -102,16 +104,28 @@ class Network(Component):
             prefix_length=ranges.database_range.prefixlen,
             opts=self.child(stateful=True),
         )
+        # Google makes this account and its grant by itself, but in a new project at times too late.
+        agent = gcp.projects.ServiceIdentity(
+            f"{name}-peering", project=project, service=_PEERING_SERVICE, opts=self.child()
+        )
+        may_peer = gcp.projects.IAMMember(
+            f"{name}-peering",
+            project=project,
+            role="roles/servicenetworking.serviceAgent",
+            member=agent.member,
+            # Every other peering in the project needs it too.
+            opts=self.child(retain_on_delete=True),
+        )
         peering = gcp.servicenetworking.Connection(
             name,
             network=self.network,
-            service="servicenetworking.googleapis.com",
+            service=_PEERING_SERVICE,
             reserved_peering_ranges=[reserved.name],
             # Google holds on to the connection for days after Cloud SQL is gone. Deleting it
             # then fails, and abandoning it blocks the VPC's deletion.
             deletion_policy="REMOVE_PEERING",
             # A VPC refuses a change to its peerings while its routes change, as with a new subnet.
-            opts=self.child(after=[subnet], stateful=True),
+            opts=self.child(after=[subnet, may_peer], stateful=True),
         )
         self.peered_network = once_ready(self.network, peering)
 

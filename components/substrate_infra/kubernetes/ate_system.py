@@ -102,4 +102,7 @@ def _start_order(
         elif key.kind == "SandboxConfig":
             # The controller must outlive it, to clear its finalizer.
             after[key] = [_CONTROLLER, *admission]
+        elif key.kind == "PodMonitoring":
+            # GKE's webhook checks it, and starts only once the first nodes are there.
+            after[key] = [_API]
     return after

@@ -70,7 +70,8 @@ def load(bundle: Bundle) -> dict[str, list[Object]] | None:
         # A mirror marks a closed network, so the origin is not tried.
         base, reason = None, f"the mirror has no folder {folder}"
     else:
-        base, reason = f"{mirror}/{layout}" if mirror else bundle.origin, "it is not in the cache"
+        base = f"{mirror}/{layout}" if mirror else bundle.origin
+        reason = "it is not in the cache, and `plan --fetch` gets it"
 
     folder = _cache_folder(bundle, base or bundle.origin)
     if not folder.is_dir():

@@ -9,6 +9,7 @@ from substrate_policies.views.iam import all_grants
 from substrate_policies.views.pools import CLUSTER, all_pools
 
 topic = Topic("Beyond the stack")
+_NEW_ACCOUNTS = ("serviceaccount.Account", "projects.ServiceIdentity")
 
 
 @topic.stack(
@@ -29,7 +30,7 @@ def _(stack: Stack) -> Found:
     identities += [pool.config["serviceAccount"] for pool in all_pools(stack)]
     for value in identities:
         with apart():
-            if value.unknown and not stack.sources(value, "serviceaccount.Account"):
+            if value.unknown and not any(stack.sources(value, each) for each in _NEW_ACCOUNTS):
                 value.known()
     # A gap is all that this rule ever reports.
     yield from ()

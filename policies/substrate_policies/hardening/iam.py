@@ -11,6 +11,9 @@ from substrate_policies.views.iam import grants_of, iam_form, is_default_account
 
 topic = Topic("Access")
 _BROAD = ("projects", "folder", "organizations")
+_PRIMITIVE = [
+    f"roles/{name}" for name in ("owner", "editor", "viewer", "admin", "writer", "reader")
+]
 _PUBLIC = ("allUsers", "allAuthenticatedUsers")
 
 
@@ -28,7 +31,7 @@ def _iam(resource: Resource) -> Iterable[Resource]:
 def _(resource: Resource) -> Faults:
     for grant in grants_of(resource):
         with apart():
-            if (role := grant.role.text()) in ("roles/owner", "roles/editor", "roles/viewer"):
+            if (role := grant.role.text()) in _PRIMITIVE:
                 yield f"It grants {role}."
 
 
@@ -105,6 +108,14 @@ def _(stack: Stack) -> Found:
         with apart():
             if some(binding["subjects"].items(), _is_of_ax) and _opens_secrets(stack, binding):
                 yield binding, "It lets AX read Secrets in every namespace."
+    for binding in stack.of("RoleBinding"):
+        with apart():
+            if (
+                some(binding["subjects"].items(), _is_of_ax)
+                and stack.namespace(binding) in (ate.NAMESPACE, ate.SIGNER_NAMESPACE)
+                and _opens_secrets(stack, binding)
+            ):
+                yield binding, "It lets AX read Substrate's Secrets."
 
 
 def _members(resource: Resource) -> Iterator[str]:
@@ -117,6 +128,8 @@ def _members(resource: Resource) -> Iterator[str]:
 
 
 def _is_of_ax(subject: Value) -> bool:
+    if subject["kind"].text() == "Group":
+        return subject["name"].text() == f"system:serviceaccounts:{ate.AX_NAMESPACE}"
     return subject["namespace"].text() == ate.AX_NAMESPACE
 
 
@@ -131,8 +144,11 @@ def _opens_secrets(stack: Stack, binding: Resource) -> bool:
             lambda: not rule["resourceNames"].known(),
         )
 
-    name = binding["roleRef.name"].text()
-    if name in ("cluster-admin", "admin", "edit"):
+    name = binding["roleRef.name"]
+    if binding["roleRef.kind"].text() == "Role":
+        role = stack.follow(name, "Role", stack.namespace(binding))
+    elif name.hint() in ("cluster-admin", "admin", "edit"):
         return True
-    role = stack.find("ClusterRole", name)
+    else:
+        role = stack.follow(name, "ClusterRole")
     return role is not None and some(role["rules"].items(), reads)

@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 from functools import partial
-from ipaddress import ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network
 
 from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Faults, Found, Topic, kind
 from substrate_policies.stack import Stack
-from substrate_policies.unknowns import Subject, apart, both, either, every, named, some
+from substrate_policies.unknowns import Subject, apart, both, either, every, first, named, some
 from substrate_policies.views import redis
 from substrate_policies.views.install import SERVING_NAMESPACES, UPSTREAM, ax_pods, has_ax, line
 from substrate_policies.views.pods import SANDBOX_KINDS, Pod, apps, pods_of
-from substrate_policies.views.selectors import Labels, governs, labels_in, restricts, selects_all
+from substrate_policies.views.selectors import (
+    Labels,
+    governs,
+    labels_in,
+    restricts,
+    selects,
+    selects_all,
+)
 
 topic = Topic("Network")
 _PRIVATE_APPS = (ate.AX_SERVER, ate.AX_REDIS, ate.ROUTER, ate.API, "redis")
@@ -24,7 +31,7 @@ _POLICY = "NetworkPolicy"
 @topic.resource(
     "no-exposed-service",
     "critical",
-    kind("Service"),
+    kind("Service", "ServicePatch"),
     "AX's API has no authentication, and any client of the router reaches every actor.",
     "Make it a ClusterIP Service, and reach it by port-forward or from an admitted namespace.",
 )
@@ -32,6 +39,7 @@ def _(service: Resource) -> Faults:
     def is_ours() -> bool:
         return either(
             lambda: service["metadata.namespace"].text() in SERVING_NAMESPACES,
+            lambda: service["metadata.name"].hint() in _PRIVATE_APPS,
             lambda: some(
                 service["spec.selector"].entries().values(),
                 lambda value: value.text() in _PRIVATE_APPS,
@@ -51,16 +59,23 @@ def _(service: Resource) -> Faults:
 @topic.resource(
     "no-ingress",
     "critical",
-    kind("Ingress", *_ROUTES),
+    kind("Ingress", "IngressPatch", *_ROUTES),
     "An Ingress or a Gateway route puts a load balancer in front of even a ClusterIP Service.",
     "Remove it. Put your own authenticating service in front, in a namespace of its own.",
 )
 def _(route: Resource) -> Faults:
-    namespaces = [route["metadata.namespace"]]
+    namespaces, rules = [route["metadata.namespace"]], route["spec.rules"].items()
     if route.kind in _ROUTES:
-        rules = route["spec.rules"].items()
-        namespaces += [ref["namespace"] for rule in rules for ref in rule["backendRefs"].items()]
-    if some(namespaces, lambda each: each.text() in SERVING_NAMESPACES):
+        backends = [ref for rule in rules for ref in rule["backendRefs"].items()]
+        namespaces += [ref["namespace"] for ref in backends]
+    else:
+        backends = [
+            path["backend.service"] for rule in rules for path in rule["http.paths"].items()
+        ]
+        backends.append(route["spec.defaultBackend.service"])
+    # The Service's name tells even while the namespace is unknown.
+    by_name = any(each["name"].hint() in _PRIVATE_APPS for each in backends)
+    if by_name or some(namespaces, lambda each: each.text() in SERVING_NAMESPACES):
         yield "It routes outside traffic to Substrate or AX."
 
 
@@ -97,14 +112,17 @@ def _(stack: Stack) -> Found:
     "no-open-ingress",
     "critical",
     "Policies add up, so one that admits everyone undoes the default-deny.",
-    "Give each ingress rule a `from` that names the namespaces or pods it is for.",
+    "Give each ingress rule a `from` that names the trusted namespaces or pods it is for.",
 )
 def _(stack: Stack) -> Found:
+    untrusted = _untrusted_namespaces(stack)
     for what, namespace, labels in _unauthenticated(stack):
         for policy in stack.of(_POLICY):
             with apart():
-                if _opens(stack, policy, namespace, labels):
-                    yield policy, f"It admits any pod to {what}."
+                if governs(stack, policy, namespace, labels, "Ingress") and (
+                    whom := _admitted(stack, policy, untrusted)
+                ):
+                    yield policy, f"It admits {whom} to {what}."
 
 
 @topic.stack(
@@ -150,22 +168,45 @@ def _unauthenticated(stack: Stack) -> Iterator[tuple[str, str, Labels]]:
             yield app, ate.NAMESPACE, _substrate_labels(stack, app)
 
 
-def _opens(stack: Stack, policy: Resource, namespace: str, labels: Labels) -> bool:
-    def is_anyone(peer: Value) -> bool:
-        if peer["ipBlock"].known():
-            return peer["ipBlock.cidr"].text().endswith("/0")
-        # A selector that only excludes some pods still admits every sandbox.
-        return peer["namespaceSelector"].known() is not None and every(
-            (peer["namespaceSelector"], peer["podSelector"]), _only_excludes
-        )
+def _untrusted_namespaces(stack: Stack) -> list[str]:
+    names = set()
+    for obj in stack.of("WorkerPool", *SANDBOX_KINDS):
+        with apart():
+            names.add(stack.namespace(obj))
+    if any(each["metadata.name"].hint() == ate.SANDBOX_NAMESPACE for each in stack.of("Namespace")):
+        names.add(ate.SANDBOX_NAMESPACE)
+    return sorted(names)
 
-    def is_open(rule: Value) -> bool:
-        return not rule["from"].given or some(rule["from"].items(), is_anyone)
 
-    return both(
-        lambda: governs(stack, policy, namespace, labels, "Ingress"),
-        lambda: some(policy["spec.ingress"].items(), is_open),
-    )
+def _admitted(stack: Stack, policy: Resource, untrusted: list[str]) -> str | None:
+    """Whom the policy lets in that it should not."""
+    rules = policy["spec.ingress"].items()
+    peers = [peer for rule in rules for peer in rule["from"].items()]
+    if not all(rule["from"].given for rule in rules) or some(peers, _is_anyone):
+        return "any pod"
+    name = first(untrusted, lambda each: some(peers, partial(_is_all_of, stack, each)))
+    return name and f"the untrusted code in {name}"
+
+
+def _is_anyone(peer: Value) -> bool:
+    if peer["ipBlock"].known():
+        return peer["ipBlock.cidr"].text().endswith("/0")
+    return _spans_namespaces(peer) and _only_excludes(peer["namespaceSelector"])
+
+
+def _is_all_of(stack: Stack, name: str, peer: Value) -> bool:
+    def labels(key: str) -> str | None:
+        if key == "kubernetes.io/metadata.name":
+            return name
+        namespace = stack.find("Namespace", name)
+        return labels_in(namespace["metadata.labels"])(key) if namespace else None
+
+    return _spans_namespaces(peer) and selects(peer["namespaceSelector"], labels)
+
+
+def _spans_namespaces(peer: Value) -> bool:
+    # A selector that only excludes some pods still admits every sandbox.
+    return peer["namespaceSelector"].known() is not None and _only_excludes(peer["podSelector"])
 
 
 def _only_excludes(selector: Value) -> bool:
@@ -184,16 +225,43 @@ def _fence(stack: Stack, subject: Subject, namespace: str, labels: Labels) -> Fo
         yield subject, "No policy limits its egress."
     for policy in stack.of(_POLICY):
         with apart():
-            if fences(policy) and some(policy["spec.egress"].items(), _reaches_metadata):
+            rules = policy["spec.egress"].items() if fences(policy) else []
+            if some(rules, _reaches_metadata):
                 yield policy, "It lets untrusted code reach the metadata server."
+            elif some(rules, _reaches_private):
+                yield policy, "It opens the internet, and leaves out no private range."
+
+
+def _range(cidr: Value) -> IPv4Network | None:
+    try:
+        return IPv4Network(cidr.text(), strict=False)
+    except ValueError:
+        return None
+
+
+def _reaches_private(rule: Value) -> bool:
+    """A private range that is listed by itself is a choice. One that comes with /0 is a slip."""
+
+    def is_private(cidr: Value) -> bool:
+        found = _range(cidr)
+        return found is not None and not found.is_link_local and not found.is_global
+
+    def admits(peer: Value) -> bool:
+        everywhere = _range(peer["ipBlock.cidr"]) == IPv4Network("0.0.0.0/0")
+        return everywhere and not some(peer["ipBlock.except"].items(), is_private)
+
+    return both(
+        lambda: some(rule["to"].items(), admits),
+        lambda: (
+            not rule["ports"].given
+            or some(rule["ports"].items(), lambda port: port["port"].text() != "53")
+        ),
+    )
 
 
 def _reaches_metadata(rule: Value) -> bool:
     def holds(cidr: Value) -> bool:
-        try:
-            return ip_address(gke.METADATA_SERVER) in ip_network(cidr.text(), strict=False)
-        except ValueError:
-            return False
+        return IPv4Address(gke.METADATA_SERVER) in (_range(cidr) or ())
 
     def admits(peer: Value) -> bool:
         return holds(peer["ipBlock.cidr"]) and not some(peer["ipBlock.except"].items(), holds)

@@ -13,6 +13,7 @@ from substrate_policies.views.iam import is_default_account
 from substrate_policies.views.pools import CLUSTER, Pool, all_pools, clusters_of, pools_of
 
 topic = Topic("Node pools")
+_HOLDING_SCOPES = ("NO_UPGRADES", "NO_MINOR_OR_NODE_UPGRADES")
 
 
 @topic.resource(
@@ -160,9 +161,13 @@ def _upgrades_workers(stack: Stack, pool: Pool) -> bool:
 def _cluster_holds_upgrades(stack: Stack, pool: Pool) -> bool:
     def holds(exclusion: Value) -> bool:
         options, today = exclusion["exclusionOptions"], str(datetime.now(UTC).date())
-        return options["scope"].text() == "NO_MINOR_OR_NODE_UPGRADES" and either(
-            lambda: options["endTimeBehavior"].text() == "UNTIL_END_OF_SUPPORT",
-            lambda: exclusion["endTime"].text() > today,
+        return both(
+            lambda: options["scope"].text("NO_UPGRADES") in _HOLDING_SCOPES,
+            lambda: exclusion["startTime"].text()[: len(today)] <= today,
+            lambda: either(
+                lambda: options["endTimeBehavior"].text() == "UNTIL_END_OF_SUPPORT",
+                lambda: exclusion["endTime"].text() > today,
+            ),
         )
 
     if not (clusters := clusters_of(stack, pool)):

@@ -7,10 +7,10 @@ from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
 from substrate_infra.releases.substrate import EGRESS_FIX, parse_version
 from substrate_policies.model import Resource, Value
-from substrate_policies.rules import Faults, Found, Topic
+from substrate_policies.rules import Faults, Found, Topic, kind
 from substrate_policies.stack import Stack
 from substrate_policies.unknowns import Unknown, apart, both, named, some
-from substrate_policies.views.install import parts, release_images
+from substrate_policies.views.install import POD_SECURITY, parts, release_images
 from substrate_policies.views.pods import SANDBOX_KINDS, Pod, arguments, image_parts, pods_of
 
 topic = Topic("Pods and releases")
@@ -21,11 +21,28 @@ _CREDENTIAL = re.compile(
     r"|(api|access|private|secret)[-_]?key)$",
     re.IGNORECASE,
 )
+# These end like one, and are a switch or the name of a Secret.
+_LOOKALIKE = re.compile(
+    r"(^|[-_])((no|disable|enable|skip|use|require)[-_][a-z]+|(pull|tls)[-_]?secret)$", re.I
+)
 _ADDRESS = re.compile(r"(url|uri|dsn|store|connection_string)$", re.IGNORECASE)
 _EMBEDDED = re.compile(r"://[^\s:/@]{0,200}:[^\s$/@][^\s/@]{0,200}@|\bpassword=[^\s$]")
-_NOT_A_VALUE = re.compile(r"""["']?(\$|@env$|/|(true|false|on|off|yes|no|none)$|["']?$)""", re.I)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----")
+_OPTION_OR_VARIABLE = re.compile(r"--.*|[A-Z][A-Z0-9_]*=")
+_NOT_A_VALUE = re.compile(
+    r"""["']?([$`/]|(@env|true|false|on|off|yes|no|none|enabled|disabled|0|1|)["']?;?$)""", re.I
+)
+_HOOKS = (
+    "startupProbe",
+    "readinessProbe",
+    "livenessProbe",
+    "lifecycle.postStart",
+    "lifecycle.preStop",
+)
 _DIGEST = re.compile(r"@sha256:[0-9a-f]{64}$")
-_RELEASE_TAG = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+([-_.].*)?")
+_RELEASE_TAG = re.compile(r"v?[0-9]+\.[0-9]+\.[0-9]+((a|b|rc)[0-9]+)?([-_.].*)?")
+# A PostgreSQL release has two numbers, where other projects' two name a moving series.
+_POSTGRES_TAG = re.compile(r"[0-9]{2}\.[0-9]+(-.*)?")
 
 
 @topic.resource(
@@ -41,9 +58,11 @@ def _(pod: Pod) -> Faults:
             with apart():
                 if _is_credential(variable["name"].text(), variable["value"]):
                     yield f"Its variable {variable['name'].text()} holds a credential."
-        with apart():
-            if _passes_credential(arguments(container)):
-                yield f"The command line of {_called(container)} holds a credential."
+        hooks = (container[f"{name}.exec.command"].items() for name in _HOOKS)
+        for words in (arguments(container), *hooks):
+            with apart():
+                if _passes_credential(words):
+                    yield f"A command line of {_called(container)} holds a credential."
 
 
 @topic.resource(
@@ -56,11 +75,26 @@ def _(pod: Pod) -> Faults:
 def _(pod: Pod) -> Faults:
     faults = list(_host_access(pod))
     if faults and not both(
-        lambda: pod.resource.kind == "DaemonSet",
+        lambda: pod.resource.kind in ("DaemonSet", "DaemonSetPatch"),
         lambda: pod.resource["metadata.namespace"].text() == ate.NAMESPACE,
         lambda: pod.is_app(ate.ATELET),
     ):
         yield from faults
+
+
+@topic.resource(
+    "ax-pod-security",
+    "medium",
+    kind("Namespace"),
+    "AX's API has no authentication, and none of its pods needs any privilege.",
+    f"Label the namespace {POD_SECURITY}=restricted.",
+)
+def _(namespace: Resource) -> Faults:
+    if both(
+        lambda: namespace["metadata.labels"].key(POD_SECURITY).text() != "restricted",
+        lambda: namespace["metadata.name"].text() == ate.AX_NAMESPACE,
+    ):
+        yield "It does not enforce the restricted Pod Security level."
 
 
 def _sandboxes(resource: Resource) -> Iterator[Pod]:
@@ -97,13 +131,22 @@ def _(resource: Resource) -> Faults:
         (_called(container), container["image"])
         for pod in pods_of(resource)
         for container in pod.containers
+        # A patch holds only the fields that it changes.
+        if container["image"].given or not resource.kind.endswith("Patch")
+    ]
+    images += [
+        (f"volume {volume['name'].hint()}", volume["image.reference"])
+        for pod in pods_of(resource)
+        for volume in pod.spec["volumes"].items()
+        if volume["image"].given
     ]
     if resource.kind == "WorkerPool":
         images.append(("its workers", resource["spec.workerImage"]))
     for what, image in images:
         with apart():
-            tag = image_parts(image.text())[1]
-            exact = _RELEASE_TAG.fullmatch(tag) and "latest" not in tag
+            name, tag = image_parts(image.text())
+            release = _POSTGRES_TAG if name == "postgres" else _RELEASE_TAG
+            exact = release.fullmatch(tag) and "latest" not in tag
             if not exact and not _DIGEST.search(image.text()):
                 yield f"The image of {what} has neither a digest nor an exact release tag."
 
@@ -132,11 +175,17 @@ def _called(container: Value) -> str:
     return f"container {container['name'].hint() or container.path[-1]}"
 
 
+def _names_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name) and not _LOOKALIKE.search(name))
+
+
 def _is_credential(name: str, value: Value) -> bool:
     """An unknown under a credential's name is a generated password, and no less plain."""
-    if _CREDENTIAL.search(name):
+    if _names_credential(name):
         return value.unknown or not _NOT_A_VALUE.match(value.text())
-    return bool(_EMBEDDED.search(value.text() if _ADDRESS.search(name) else value.hint()))
+    text = value.text() if _ADDRESS.search(name) else value.hint()
+    # A variable may hold a whole command line, as REDIS_ARGS does.
+    return bool(_PRIVATE_KEY.search(text)) or _passes_credential([value.replaced(text)])
 
 
 def _passes_credential(listed: list[Value]) -> bool:
@@ -151,7 +200,7 @@ def _passes_credential(listed: list[Value]) -> bool:
         name, equals, value = words[at].text().partition("=")
         if _EMBEDDED.search(words[at].text()):
             return True
-        if not name.startswith("--") or not _CREDENTIAL.search(name):
+        if not _OPTION_OR_VARIABLE.fullmatch(name + equals) or not _names_credential(name):
             return False
         following = [each for each in words[at + 1 : at + 2] if not each.hint().startswith("-")]
         values = [words[at].replaced(value)] if equals else following

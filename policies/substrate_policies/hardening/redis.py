@@ -13,6 +13,7 @@ from substrate_policies.views.redis import MEMORYSTORE, Server, servers
 
 topic = Topic("Redis")
 _SIZE = re.compile(r"([0-9]{1,18})([kmg]?)(b?)")
+_VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")
 
 
 def _each(stack: Stack, check: Callable[[Server], Faults]) -> Found:
@@ -37,12 +38,18 @@ def _rule(
 )
 def _(server: Server) -> Faults:
     def from_image() -> object:
-        # Bitnami's images read the variable themselves, and the official one does not.
-        bitnami = "bitnami" in server.container["image"].text()
-        return bitnami and variable(server.stack, server.pod, server.container, "REDIS_PASSWORD")
+        name = "REDIS_PASSWORD"
+        return server.bitnami and variable(server.stack, server.pod, server.container, name)
 
-    if not either(lambda: server.option("requirepass") or server.option("aclfile"), from_image):
+    def from_options() -> bool:
+        return server.option("requirepass").given or server.option("aclfile").given
+
+    if not either(from_options, from_image):
         yield "It has no password."
+    elif (password := server.option("requirepass")).owner.kind == "ConfigMap":
+        yield "Its password is in a ConfigMap, which is no secret."
+    elif (reference := _VARIABLE.fullmatch(password.hint())) and not _sets(server, reference[1]):
+        yield "Its password comes from a variable that nothing sets."
 
 
 @_rule(
@@ -53,9 +60,11 @@ def _(server: Server) -> Faults:
 )
 def _(server: Server) -> Faults:
     with apart():
-        if (server.option("appendonly") or "").lower() != "yes":
+        if server.option("appendonly").text("yes" if server.bitnami else "no").lower() != "yes":
             yield "It keeps no append-only log."
-    mount = server.mount_at(server.option("dir") or "/data")
+    mount = server.mount_at(
+        server.option("dir").text("/bitnami/redis/data" if server.bitnami else "/data")
+    )
     templates = server.pod.resource["spec.volumeClaimTemplates"].items()
     if mount is None or not either(
         lambda: (volume := server.volume(mount)) and volume["persistentVolumeClaim"].known(),
@@ -71,7 +80,7 @@ def _(server: Server) -> Faults:
     "Set maxmemory-policy to noeviction.",
 )
 def _(server: Server) -> Faults:
-    if (server.option("maxmemory-policy") or "noeviction").lower() != "noeviction":
+    if server.option("maxmemory-policy").text("noeviction").lower() != "noeviction":
         yield "It evicts keys when it is full."
 
 
@@ -82,7 +91,7 @@ def _(server: Server) -> Faults:
     "Set maxmemory to about half of the container's memory limit.",
 )
 def _(server: Server) -> Faults:
-    size = _SIZE.fullmatch((server.option("maxmemory") or "0").lower())
+    size = _SIZE.fullmatch(server.option("maxmemory").text("0").lower())
     if size is None:
         raise Unknown(server.pod, "Its maxmemory is set when it starts.")
     most = int(size[1]) * (1024 if size[3] else 1000) ** " kmg".index(size[2] or " ")
@@ -109,3 +118,11 @@ def _(instance: Resource) -> Faults:
         with apart():
             if instance[path].text() != wanted:
                 yield fault
+
+
+def _sets(server: Server, name: str) -> bool:
+    return either(
+        lambda: server.container["envFrom"].given,
+        lambda: some(server.container["env"].items(), lambda each: each["name"].text() == name),
+        lambda: any(word.hint().startswith(f"{name}=") for word in server.words),
+    )

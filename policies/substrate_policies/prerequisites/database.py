@@ -16,6 +16,7 @@ from substrate_policies.views.pods import Pod, all_pods, arguments, image_parts
 topic = Topic("Database")
 _instances = kind(INSTANCE)
 _FIRST_TO_DEFAULT_TO_PLUS = 16
+_DATABASE_IN_DSN = re.compile(r"(?:\bdbname='?|^postgres(?:ql)?://[^/]*/)([\w-]+)")
 
 
 @topic.stack(
@@ -87,9 +88,10 @@ def _(stack: Stack) -> Found:
     "Add what is missing: the database, the annotation, the grant or the user.",
 )
 def _(stack: Stack) -> Found:
-    with apart():
-        login = Login(_instance(stack), ate.DATABASE, ate.NAMESPACE, ate.API, UPSTREAM)
-        yield from login.faults(stack)
+    for database in _databases(stack):
+        with apart():
+            login = Login(_instance(stack), database, ate.NAMESPACE, ate.API, UPSTREAM)
+            yield from login.faults(stack)
     api = iam.acting_identity(stack, ate.NAMESPACE, ate.API, UPSTREAM)
     for dsn in templated(stack, "database_user") if not api.namespace else ():
         with apart():
@@ -145,6 +147,16 @@ def _instance(stack: Stack) -> Resource:
     if found is None:
         raise Unknown(named(INSTANCE), "Substrate's instance is not in this stack.")
     return found
+
+
+def _databases(stack: Stack) -> list[str]:
+    """Those that the API's connection strings name, or else upstream's."""
+    names = set()
+    with apart():
+        for dsn in templated(stack, "database_user"):
+            names |= set(_DATABASE_IN_DSN.findall(dsn.hint()))
+            names |= {each["name"].hint() for each in stack.made_from(dsn, "sql.Database")}
+    return sorted(names - {""}) or [ate.DATABASE]
 
 
 def _logs_in_as(stack: Stack, dsn: Value, who: iam.Identity) -> bool:

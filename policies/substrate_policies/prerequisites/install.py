@@ -16,7 +16,6 @@ from substrate_policies.views.selectors import has_service
 
 topic = Topic("The install")
 _CRDS = ("workerpools.ate.dev", "sandboxconfigs.ate.dev", "csidriverconfigs.ate.dev")
-_POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
 @topic.stack(
@@ -57,7 +56,7 @@ def _(stack: Stack) -> Found:
                 if name != "default":
                     yield named("Namespace", name), "It is missing."
             elif name in privileged:
-                level = namespace["metadata.labels"].key(_POD_SECURITY).text("privileged")
+                level = namespace["metadata.labels"].key(install.POD_SECURITY).text("privileged")
                 if level != "privileged":
                     yield namespace, "Its Pod Security level refuses Substrate's pods."
 
@@ -147,13 +146,15 @@ def _(stack: Stack) -> Found:
         for kind, name in references(pod):
             with apart():
                 namespace = stack.namespace(pod.resource)
+                if stack.made_from(name, kind, namespace):
+                    continue
                 if not stack.find(kind, name.text(), namespace, UPSTREAM):
                     yield pod, f"It needs the {kind} {name.text()}, which is missing."
         with apart():
             place = placement.of_pod(pod.spec)
             if not some(place.candidates(stack), partial(_has_room, place)):
                 placement.confirm_no_other_pools(stack, pod.resource)
-                yield pod, "Its node selector and tolerations fit no node pool."
+                yield pod, "Its node selector and tolerations fit no pool that has nodes."
     stack.confirm_absence(UPSTREAM)
 
 
@@ -191,5 +192,5 @@ def _empowers(stack: Stack, pod: Pod, binding: Resource) -> bool:
 
     return both(
         lambda: some(binding["subjects"].items(), is_account),
-        lambda: stack.find("ClusterRole", binding["roleRef.name"].text()),
+        lambda: stack.follow(binding["roleRef.name"], "ClusterRole"),
     )

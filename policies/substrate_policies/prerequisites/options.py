@@ -15,7 +15,7 @@ from substrate_policies.views import placement, redis
 from substrate_policies.views.install import ax_pods, has_ax, line, parts, sandbox_class
 from substrate_policies.views.logins import Login, instance_at
 from substrate_policies.views.pods import SANDBOX_KINDS, Pod, apps, flag_value, image_parts, setting
-from substrate_policies.views.pools import CLUSTER, Pool, all_pools
+from substrate_policies.views.pools import CLUSTER, NODE_POOL, Pool, all_pools
 from substrate_policies.views.selectors import has_service
 
 topic = Topic("AX and Agent Sandbox")
@@ -143,7 +143,7 @@ def _(stack: Stack) -> Found:
 
     if (sign := next(_signs_of_agent_sandbox(stack), None)) and not some(all_pools(stack), hosts):
         placement.confirm_no_other_pools(stack, sign)
-        subject = named("container.NodePool", gke.SANDBOX_RUNTIME)
+        subject = named(NODE_POOL, gke.SANDBOX_RUNTIME)
         yield subject, "The stack has Agent Sandbox and no pool for it."
 
 

@@ -32,7 +32,8 @@ def _(stack: Stack) -> Found:
     "workers-schedulable",
     "critical",
     "A worker that fits no node stays Pending, and one on the wrong kind of node runs no actor.",
-    "Point template.nodeSelector at a worker pool, tolerate its taints, and fit its machines.",
+    "Point template.nodeSelector at a worker pool that has nodes, tolerate its taints, "
+    "and fit its machines.",
 )
 def _(stack: Stack) -> Found:
     for workers in stack.of("WorkerPool"):

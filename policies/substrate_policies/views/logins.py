@@ -40,7 +40,8 @@ class Login(NamedTuple):
     def faults(self, stack: Stack) -> Found:
         with apart():
             if not some(stack.of("sql.Database"), lambda each: self._is_database(stack, each)):
-                yield self.instance, f"It has no database {self.database}."
+                # The name may come from a Secret, so it is not quoted.
+                yield self.instance, f"It lacks the database that {self.account} connects to."
 
         pods = iam.pods_as(stack, self.namespace, self.account)
         who = iam.acting_identity(stack, self.namespace, self.account, self.upstream)

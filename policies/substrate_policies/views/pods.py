@@ -46,7 +46,8 @@ class Pod(Subject):
 
 
 def pods_of(resource: Resource) -> Iterator[Pod]:
-    if (path := _TEMPLATES.get(resource.kind)) is not None:
+    """A patch's too, for the resource rules. It is no pod of `all_pods`."""
+    if (path := _TEMPLATES.get(resource.kind.removesuffix("Patch"))) is not None:
         pod = resource[path] if path else resource.inputs
         yield Pod(resource.label, resource.urn, resource, pod["metadata.labels"], pod["spec"])
 
@@ -128,13 +129,13 @@ def variable(stack: Stack, pod: Pod, container: Value, name: str) -> Value | Non
     if own := first(reversed(container["env"].items()), lambda each: each["name"].text() == name):
         for field, kind in _ENV_SOURCES.items():
             if (ref := own[f"valueFrom.{field}KeyRef"]).given:
-                holder = stack.find(kind, ref["name"].text(), namespace)
+                holder = stack.follow(ref["name"], kind, namespace)
                 return entry(holder, ref["key"].text()) if holder else None
         return own["value"] if own["value"].given else None
     for source in reversed(container["envFrom"].items()):
         for field, kind in _ENV_SOURCES.items():
             if (ref := source[f"{field}Ref"]).given:
-                holder = stack.find(kind, ref["name"].text(), namespace)
+                holder = stack.follow(ref["name"], kind, namespace)
                 if holder and has_entry(holder, name):
                     return entry(holder, name)
     return None

@@ -57,7 +57,7 @@ class Pool(Subject):
     def can_have_nodes(self) -> bool:
         scaling = self.spec["autoscaling"]
         if not scaling.given:
-            return self.spec["nodeCount"].number(1) > 0
+            return some(("nodeCount", "initialNodeCount"), lambda key: self.spec[key].number(0) > 0)
         return some(("maxNodeCount", "totalMaxNodeCount"), lambda key: scaling[key].number(0) > 0)
 
     @property

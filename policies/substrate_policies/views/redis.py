@@ -1,7 +1,9 @@
 """Redis servers in the cluster, and the configuration that they start with."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from substrate_infra.facts import substrate as ate
 from substrate_policies.model import Value
@@ -19,17 +21,34 @@ class Server:
     pod: Pod
     container: Value
 
-    def option(self, name: str) -> str | None:
-        """From the command line, or else from the configuration file that it names."""
-        words = [word for each in arguments(self.container) for word in each.text().split(" ")]
-        lines = [
-            [word[2:], *words[at + 1 : at + 2]] for at, word in enumerate(words) if word[:2] == "--"
+    @cached_property
+    def words(self) -> list[Value]:
+        """The command line, with a shell's script taken apart."""
+        return [
+            word
+            for each in arguments(self.container)
+            for word in ([each] if each.unknown else map(each.replaced, _split(each.text())))
         ]
-        if name not in (line[0] for line in lines):
-            path = next((word for word in words if word.endswith(".conf")), None)
-            lines = [line.split() for line in self._file(path).splitlines()] if path else []
+
+    def option(self, name: str) -> Value:
+        """From the command line, or else from the configuration file that it names."""
+        words, absent = self.words, self.container.replaced(None)
+        for at in reversed(range(len(words))):
+            # An unknown right after an option is its value. Any other may be an option itself.
+            is_value = at > 0 and words[at - 1].hint().startswith("--")
+            if (words[at].hint() if is_value else words[at].text()).lower() == f"--{name}":
+                following = words[at + 1 : at + 2]
+                return next((each for each in following if each.hint()[:2] != "--"), absent)
+        path = next((word.hint() for word in words if word.hint().endswith(".conf")), None)
+        file = (self._file(path) if path else None) or absent
+        lines = [line.split() for line in file.text().splitlines()]
         values = ["".join(line[1:2]) for line in lines if line and line[0].lower() == name]
-        return values[-1].strip("\"'") if values else None
+        return file.replaced(values[-1].strip("\"'")) if values else absent
+
+    @property
+    def bitnami(self) -> bool:
+        """Bitnami's images have defaults of their own, and read a password from a variable."""
+        return "bitnami" in self.container["image"].hint()
 
     def mount_at(self, path: str) -> Value | None:
         """The mount that holds the path: the deepest, where they nest."""
@@ -44,11 +63,11 @@ class Server:
         name = mount["name"].text()
         return first(self.pod.spec["volumes"].items(), lambda each: each["name"].text() == name)
 
-    def _file(self, path: str) -> str:
+    def _file(self, path: str) -> Value | None:
         mount = self.mount_at(path)
         volume = mount and self.volume(mount)
         if mount is None or volume is None:
-            return ""
+            return None
         file = mount["subPath"].text(path.rpartition("/")[2])
         for kind, source, field in (
             ("ConfigMap", volume["configMap"], "name"),
@@ -56,11 +75,22 @@ class Server:
         ):
             if source.given:
                 namespace = self.stack.namespace(self.pod.resource)
-                holder = self.stack.find(kind, source[field].text(), namespace)
+                holder = self.stack.follow(source[field], kind, namespace)
                 renamed = first(source["items"].items(), lambda each: each["path"].text() == file)
                 key = renamed["key"].text() if renamed else file
-                return entry(holder, key).text() if holder else ""
-        return ""
+                return entry(holder, key) if holder else None
+        return None
+
+
+def _split(argument: str) -> list[str]:
+    if len(argument.split()) < 2:
+        return [argument.strip("\"'")]
+    lexer = shlex.shlex(argument.replace("\\\n", " "), posix=True, punctuation_chars=";&|")
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return argument.split()
 
 
 @once

@@ -12,7 +12,7 @@ import pulumi_kubernetes as k8s
 from substrate_infra.facts import gke
 from substrate_infra.releases.lines import LINE_1
 
-PROJECT, ATE, SIGNER = "acme", "ate-system", "podcertificate-controller-system"
+PROJECT, ATE, SIGNER = "acme-agents-dev", "ate-system", "podcertificate-controller-system"
 IMAGES = {
     "podcertificate-controller": "podcertcontroller",
     "ate-api-server": "ateapi",
@@ -85,7 +85,7 @@ def _cluster(nodes, broken):
     }
     exclusion = {
         "exclusion_name": "hold",
-        "start_time": "2027-01-01T00:00:00Z",
+        "start_time": "2026-01-01T00:00:00Z",
         "exclusion_options": {
             "scope": "NO_MINOR_UPGRADES" if broken else "NO_MINOR_OR_NODE_UPGRADES",
             "end_time_behavior": "UNTIL_END_OF_SUPPORT",
@@ -179,7 +179,10 @@ def _workload(app, api, inside):
         account = metadata | {"annotations": {"iam.gke.io/gcp-service-account": api.email}}
     k8s.core.v1.ServiceAccount(app, metadata=account, opts=inside)
     k8s.core.v1.Service(app, metadata=metadata, spec={"selector": labels}, opts=inside)
-    pod = {"service_account_name": app, "containers": containers}
+    # Pulumi names this one, so the reference to it is unknown.
+    files = k8s.core.v1.ConfigMap(f"{app}-files", metadata={"namespace": namespace}, opts=inside)
+    volumes = [{"name": "files", "config_map": {"name": files.metadata.name}}]
+    pod = {"service_account_name": app, "containers": containers, "volumes": volumes}
     spec = {
         "selector": {"match_labels": labels},
         "template": {"metadata": {"labels": labels}, "spec": pod},
@@ -199,14 +202,14 @@ def _rest(inside):
     for plural in ("workerpools", "sandboxconfigs", "csidriverconfigs"):
         name = f"{plural}.ate.dev"
         custom("apiextensions.k8s.io/v1", "CustomResourceDefinition", {"name": name}, spec={})
-    k8s.rbac.v1.ClusterRole("substrate", metadata={"name": "substrate"}, opts=inside)
+    role = k8s.rbac.v1.ClusterRole("substrate", opts=inside)
     k8s.rbac.v1.ClusterRoleBinding(
         "substrate",
         metadata={"name": "substrate"},
         role_ref={
             "api_group": "rbac.authorization.k8s.io",
             "kind": "ClusterRole",
-            "name": "substrate",
+            "name": role.metadata.name,
         },
         subjects=[
             {"kind": "ServiceAccount", **_in(SIGNER if app.startswith("pod") else ATE, app)}

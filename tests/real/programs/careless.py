@@ -13,6 +13,7 @@ def build():
         location="us-central1",
         min_master_version="1.35",
         datapath_provider=password.result,
+        workload_identity_config={"workload_pool": "another-project.svc.id.goog"},
         node_pools=[
             {
                 "name": "cheap",

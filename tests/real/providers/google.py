@@ -8,10 +8,12 @@ from ipaddress import ip_network
 from tests.real.providers.fake_cloud import Entry, Place, Refused
 from tests.real.providers.provider import Provider
 from tests.real.providers.values import UNKNOWN, at, under
+from tests.support.cloud import PEERING_AGENT
 
 _APIS = {
     "projects.IAMMember": "cloudresourcemanager",
     "projects.Service": None,
+    "projects.ServiceIdentity": "servicenetworking",
     "serviceaccount": "iam",
     "sql": "sqladmin",
 }
@@ -99,8 +101,8 @@ class Google(Provider):
         return "name" in new
 
     def create(self, entry):
-        # Enabling an API that is on already is no error.
-        if _kind(entry.type) == "projects.Service" and entry.place.id in self.cloud.entries:
+        # Enabling an API again is no error, and nor is making its agent or a grant again.
+        if _kind(entry.type).startswith("projects.") and entry.place.id in self.cloud.entries:
             return
         super().create(entry)
         if pool := at(entry.state, "workloadIdentityConfig.workloadPool"):
@@ -110,7 +112,7 @@ class Google(Provider):
 
     def delete(self, id, type, state):
         kind = _kind(type)
-        if state.get("deletionPolicy") == "ABANDON":
+        if state.get("deletionPolicy") == "ABANDON" or kind == "projects.ServiceIdentity":
             return
         if kind == "projects.Service" and not state.get("disableOnDestroy"):
             return
@@ -159,7 +161,10 @@ def _place(kind: str, inputs: dict) -> Place | None:
             return Place(f"addresses/{name}", uses=(network,))
         case "servicenetworking.Connection":
             ranges = (f"addresses/{each}" for each in inputs["reservedPeeringRanges"])
-            return Place(f"{network}/peering", uses=(network, *ranges))
+            grant = f"project/roles/servicenetworking.serviceAgent/{PEERING_AGENT}"
+            return Place(f"{network}/peering", needs=(grant,), uses=(network, *ranges))
+        case "projects.ServiceIdentity":
+            return Place(f"accounts/{PEERING_AGENT}")
         case "serviceaccount.Account":
             return Place(f"accounts/{inputs['accountId']}@{project}.iam.gserviceaccount.com")
         case "container.Cluster":

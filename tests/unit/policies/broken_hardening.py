@@ -1,17 +1,25 @@
 """For each rule of the hardening pack, cases that break it: a base, then its edits."""
 
+from substrate_cli.plan import UNKNOWN
 from tests.unit.policies.cases import (
+    AX_ACCOUNT,
+    ENFORCE,
     FENCE,
     MEMBER,
     NET,
     NO_EXCLUSIONS,
     REDIS,
     admit,
+    bind_ax,
+    command,
     conf,
     env,
+    exclusion,
     expiry,
     on_ax,
     on_dev,
+    patch,
+    whole_namespace,
 )
 from tests.unit.policies.editing import (
     API,
@@ -52,15 +60,10 @@ HARDENING = {
         (
             "dev",
             NO_EXCLUSIONS[0],
-            put(
-                CLUSTER,
-                "maintenancePolicy.maintenanceExclusions.0.exclusionOptions.endTimeBehavior",
-                None,
-            ),
-            put(
-                CLUSTER, "maintenancePolicy.maintenanceExclusions.0.endTime", "2020-01-01T00:00:00Z"
-            ),
+            exclusion("exclusionOptions.endTimeBehavior", None),
+            exclusion("endTime", "2020-01-01T00:00:00Z"),
         ),
+        ("dev", NO_EXCLUSIONS[0], exclusion("startTime", "2999-01-01T00:00:00Z")),
     ],
     "workers-off-system-pools": on_dev(put(WORKERS, "spec.template.nodeSelector", None)),
     "pool-private-nodes": on_dev(put(NODES, "networkConfig.enablePrivateNodes", False)),
@@ -86,6 +89,7 @@ HARDENING = {
     ),
     "iam-no-primitive-roles": on_dev(
         add(MEMBER, role="roles/editor"),
+        add(MEMBER, role="roles/writer"),
         add(
             "gcp:projects/iAMPolicy:IAMPolicy", policyData='{"bindings": [{"role": "roles/owner"}]}'
         ),
@@ -105,15 +109,27 @@ HARDENING = {
             "ax",
             put("ClusterRole/*:atelet", "rules.0.resources", ["secrets"]),
             put("ClusterRoleBinding/*:atelet", "subjects.0.namespace", "ax-system"),
-        )
+        ),
+        *on_ax(
+            bind_ax("RoleBinding", "ate-system", AX_ACCOUNT),
+            bind_ax(
+                "ClusterRoleBinding",
+                None,
+                {"kind": "Group", "name": "system:serviceaccounts:ax-system"},
+            ),
+        ),
     ],
     "no-exposed-service": on_ax(
         put("Service/*/ax-server", "spec.type", "LoadBalancer"),
         put("Service/*/atenet-router", "spec.type", "NodePort"),
+        add_object("ServicePatch", "ate-system", spec={"type": "LoadBalancer"}),
         add_object("Service", "x", spec={"externalIPs": ["192.0.2.1"], "selector": {"a": "redis"}}),
     ),
     "no-ingress": on_dev(
         add_object("Ingress", "ax-system", NET),
+        add_object(
+            "Ingress", UNKNOWN, NET, spec={"defaultBackend": {"service": {"name": "ax-server"}}}
+        ),
         add_object(
             "HTTPRoute",
             "web",
@@ -127,6 +143,8 @@ HARDENING = {
     ),
     "no-open-ingress": on_ax(
         admit("ax-system"),
+        admit("ax-system", whole_namespace("agent-sandboxes")),
+        admit("ax-system", whole_namespace("ate-workers")),
         admit("ate-system", {"namespaceSelector": {}}),
         admit("ax-system", {"ipBlock": {"cidr": "0.0.0.0/0"}}),
         admit(
@@ -141,9 +159,26 @@ HARDENING = {
         drop(FENCE),
         put(FENCE, "spec.egress", [{}]),
         put(FENCE, "spec.egress", [{"to": [{"ipBlock": {"cidr": "0.0.0.0/0"}}]}]),
+        put(
+            FENCE,
+            "spec.egress",
+            [{"to": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": ["169.254.0.0/16"]}}]}],
+        ),
     ),
     "sandboxes-fenced": on_ax(drop("NetworkPolicy/*/baseline")),
-    "redis-password": on_ax(put(REDIS, f"{MAIN}.command", lambda words: words[:2])),
+    "redis-password": [
+        *on_ax(
+            put(REDIS, f"{MAIN}.command", lambda words: words[:2]),
+            command("sh", "-c", 'redis-server --requirepass "$MISSPELT"', on=REDIS),
+            command("sh", "-c", 'redis-server --requirepass ""', on=REDIS),
+            command("redis-server", "--requirepass", "--appendonly", "yes", on=REDIS),
+        ),
+        (
+            "ax",
+            put(REDIS, f"{MAIN}.command", lambda words: words[:2]),
+            conf("appendonly yes", "requirepass hunter2"),
+        ),
+    ],
     "redis-persistent": on_ax(
         conf("appendonly yes", ""),
         conf("dir /data", "dir /tmp"),
@@ -152,6 +187,9 @@ HARDENING = {
     "redis-no-eviction": on_ax(
         conf("noeviction", "allkeys-lru"),
         put(REDIS, f"{MAIN}.args", ["--maxmemory-policy", "volatile-lru"]),
+        command(
+            "redis-server", "--maxmemory-policy", "allkeys-lru", "--requirepass", UNKNOWN, on=REDIS
+        ),
     ),
     "redis-memory": on_ax(
         conf("maxmemory ", "# "), put(REDIS, f"{MAIN}.args", ["--maxmemory 99gb"])
@@ -162,13 +200,20 @@ HARDENING = {
         env("GEMINI_API_KEY", "hunter2"),
         env("AX_STORE", "postgres://ax:hunter2@db/ax"),
         put(API, f"{MAIN}.args", ["--redis-password=hunter2"]),
-        put(API, f"{MAIN}.command", ["sh", "-c", "redis-server --requirepass hunter2"]),
+        command("sh", "-c", "redis-server --requirepass hunter2"),
+        command("sh", "-c", "PGPASSWORD=hunter2 psql"),
+        env("REDIS_ARGS", "--requirepass hunter2"),
+        env("NO_REPLY_PASSWORD", "hunter2"),
+        env("GOOGLE_CREDENTIALS", '{"private_key": "-----BEGIN PRIVATE KEY-----hunter2"}'),
+        put(API, f"{MAIN}.livenessProbe.exec.command", ["redis-cli", "--pass", "hunter2"]),
     ),
     "no-host-access": on_dev(
         put(API, f"{MAIN}.securityContext.privileged", True),
         put(API, f"{POD}.hostPID", True),
         put(ATELET, "metadata.namespace", "default"),
+        patch({"securityContext": {"privileged": True}}),
     ),
+    "ax-pod-security": on_ax(put("Namespace/*:ax-system", ENFORCE, None)),
     "sandboxes-under-gvisor": on_ax(
         put("SandboxTemplate/*", "spec.podTemplate.spec.runtimeClassName", None)
     ),
@@ -178,6 +223,8 @@ HARDENING = {
             for each in ("a", "host:5000/a", "a:7", "a:1.2.3-latest")
         ),
         put(WORKERS, "spec.workerImage", "ateworker-gvisor:latest"),
+        put(API, f"{POD}.volumes", [{"name": "tools", "image": {"reference": "a:latest"}}]),
+        patch({"image": "python:3.12"}),
     ),
     "no-flawed-release": [
         ("ax",),

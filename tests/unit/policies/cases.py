@@ -6,6 +6,7 @@ from tests.unit.policies.editing import (
     CLUSTER,
     MAIN,
     NODES,
+    add,
     add_object,
     put,
 )
@@ -18,6 +19,7 @@ REDIS, REDIS_CONF = "StatefulSet/*", ("data", "redis.conf")
 FENCE, VMS = "NetworkPolicy/*ate-system/egress-fence", "container.NodePool/*:vms"
 API_ACCOUNT = "ServiceAccount/*/ate-api-server"
 DSN = "stringData.ATE_API_POSTGRES_OWNER_CONNECTION_STRING"
+AX_ACCOUNT = {"kind": "ServiceAccount", "name": "ax-server", "namespace": "ax-system"}
 ENFORCE = ("metadata", "labels", "pod-security.kubernetes.io/enforce")
 NO_EXCLUSIONS = (
     put(NODES, "maintenancePolicies", None),
@@ -35,6 +37,30 @@ def without(word):
 
 def env(name, value):
     return put(API, f"{MAIN}.env", [{"name": name, "value": value}])
+
+
+def command(*words, on=API):
+    return put(on, f"{MAIN}.command", list(words))
+
+
+def exclusion(path, value):
+    return put(CLUSTER, f"maintenancePolicy.maintenanceExclusions.0.{path}", value)
+
+
+def bind_ax(kind, namespace, subject):
+    role = {"kind": "ClusterRole", "name": "edit"}
+    return add_object(
+        kind, namespace, "rbac.authorization.k8s.io/v1", roleRef=role, subjects=[subject]
+    )
+
+
+def patch(container):
+    spec = {"template": {"spec": {"containers": [{"name": "main", **container}]}}}
+    return add("kubernetes:apps/v1:DeploymentPatch", spec=spec)
+
+
+def whole_namespace(name):
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
 
 
 def admit(namespace, *peers):

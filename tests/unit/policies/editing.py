@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from substrate_cli.plan import Plan, Resource
 from substrate_cli.verdicts import judge, stack_of
-from substrate_infra.config.project import Project
+from substrate_infra.config.project import Project, StackConfig
 from substrate_policies.model import kind_of
 from substrate_policies.packs import PACKS
 from tests.support.stacks import ROOT, everything, plan
@@ -81,12 +81,13 @@ def add_object(kind, namespace, group="core/v1", **body):
     return add(f"kubernetes:{group}:{kind}", metadata=metadata, **body)
 
 
-def edited(base, *edits, name="dev", left_out=()):
+def edited(base, *edits, name="dev", left_out=(), project=None):
     """`base` is a key of `BASES`, or a graph."""
     resources = (BASES[base]() if isinstance(base, str) else base).recording.resources
     for edit in edits:
         resources = edit(resources)
-    return Plan(resources, {}, name, "", None, dict.fromkeys(left_out, ""), False)
+    config = StackConfig("", name, "", {"gcp:project": project} if project else {})
+    return Plan(resources, {}, config, {}, dict.fromkeys(left_out, ""))
 
 
 def findings(rule, planned):

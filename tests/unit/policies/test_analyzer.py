@@ -35,10 +35,11 @@ def analyzed(pack, resources, config=None, outputs=False):
     trimming = session.trimming(_PolicyAnalyzerServicer)
     analyzer = trimming(pack, "1", session.policies(), EnforcementLevel.ADVISORY)
     analyzer.Configure(proto.ConfigureAnalyzerRequest(policyConfig=config), None)
+    provider = proto.AnalyzerProviderResource(properties=struct({"project": "acme-agents-dev"}))
     found, whole = [], []
     for each in resources:
         names = {"urn": each.urn, "type": each.type, "name": each.name}
-        request = proto.AnalyzeRequest(properties=struct(each.revealed), **names)
+        request = proto.AnalyzeRequest(properties=struct(each.revealed), provider=provider, **names)
         found += analyzer.Analyze(request, None).diagnostics
         sources = {
             key: proto.AnalyzerPropertyDependencies(urns=urns)
@@ -65,7 +66,7 @@ def as_pulumi_shows(rows):
 @pytest.fixture(scope="module")
 def planned():
     crd = add("kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition", metadata=UNKNOWN)
-    return edited(run(careless.build), crd)
+    return edited(run(careless.build), crd, project="acme-agents-dev")
 
 
 def test_the_analyzer_reports_just_what_plan_does(planned):

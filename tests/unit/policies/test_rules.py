@@ -1,6 +1,7 @@
 """Each rule passes what is sound and fails what is not."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,7 @@ from substrate_policies.packs import PACKS
 from tests.unit.policies import cases
 from tests.unit.policies.broken_hardening import HARDENING
 from tests.unit.policies.broken_prerequisites import PREREQUISITES
-from tests.unit.policies.cases import conf, env, expiry
+from tests.unit.policies.cases import command, conf, env, exclusion, expiry
 from tests.unit.policies.editing import (
     API,
     BUCKET,
@@ -43,6 +44,11 @@ PRINCIPAL = (
     "principal://iam.googleapis.com/projects/1/locations/global/workloadIdentityPools/"
     "acme-agents-ax.svc.id.goog/subject/ns/ate-system/sa/atelet"
 )
+SCRIPT = """WORD=$(cat /password)
+exec redis-server \\
+\t--requirepass "$WORD" \\
+\t--appendonly yes
+"""
 
 # Other ways to be right, which a careless rule would refuse.
 SOUND = [
@@ -91,6 +97,16 @@ SOUND = [
             lambda old: "postgres://" + old.split()[0][5:].replace("@", "%40") + "@127.0.0.1/atepg",
         ),
     ),
+    (
+        "database-login",
+        "dev",
+        put("sql.Database/*", "name", "mine"),
+        put(
+            "Secret/*-secret-envvars",
+            "stringData",
+            lambda old: {key: text.replace("atepg", "mine") for key, text in old.items()},
+        ),
+    ),
     ("ax-store", "ax", drop(cases.REDIS), MEMORYSTORE),
     ("memorystore-safe", "dev", MEMORYSTORE),
     (
@@ -100,7 +116,22 @@ SOUND = [
         put(CLUSTER, "masterAuthorizedNetworksConfig.cidrBlocks", [{"cidrBlock": "192.0.2.0/24"}]),
     ),
     ("workers-not-spot", "dev", put(SYSTEM, "nodeConfig.spot", True)),
-    ("workers-upgrades-held", "dev", cases.NO_EXCLUSIONS[0]),
+    (
+        "workers-upgrades-held",
+        "dev",
+        cases.NO_EXCLUSIONS[0],
+        exclusion("startTime", "2020-01-01T00:00:00Z"),
+    ),
+    (
+        "workers-upgrades-held",
+        "dev",
+        cases.NO_EXCLUSIONS[0],
+        put(
+            CLUSTER,
+            "maintenancePolicy.maintenanceExclusions",
+            [{"endTime": "2999-01-01T00:00:00Z"}],
+        ),
+    ),
     ("workers-upgrades-held", "dev", cases.NO_EXCLUSIONS[1]),
     ("bucket-keeps-snapshots", "dev", expiry(age=30, withState="ARCHIVED")),
     (
@@ -117,10 +148,33 @@ SOUND = [
     ("no-exposed-service", "dev", add_object("Service", "web", spec={"type": "LoadBalancer"})),
     ("no-ingress", "dev", add_object("Ingress", "web", cases.NET)),
     ("no-open-ingress", "ax", cases.admit("ax-system", {"podSelector": {}})),
+    (
+        "egress-fenced",
+        "dev",
+        put(cases.FENCE, "spec.egress", [{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]),
+    ),
     ("redis-no-eviction", "ax", conf("maxmemory-policy noeviction", "")),
     ("no-plain-credentials", "dev", env("PASSWORD_FILE", "password.txt")),
     ("no-plain-credentials", "dev", env("DSN", "postgres://ax:$(PASSWORD)@db/ax")),
-    ("no-plain-credentials", "dev", put(API, f"{MAIN}.args", ["--no-auth", "--verbose"])),
+    ("no-plain-credentials", "dev", put(API, f"{MAIN}.args", ["--auth", "--verbose"])),
+    ("no-plain-credentials", "dev", command("server", "--no-auth", "serve")),
+    ("no-plain-credentials", "dev", command("sh", "-c", 'PGPASSWORD="$(cat /password)" psql')),
+    ("no-plain-credentials", "dev", env("BASIC_AUTH", "disabled")),
+    ("no-plain-credentials", "dev", env("IMAGE_PULL_SECRET", "registry-login")),
+    ("images-pinned", "dev", put(API, f"{MAIN}.image", "postgres:18.1-alpine")),
+    ("images-pinned", "dev", put(API, f"{MAIN}.image", "python:3.15.0rc1-slim")),
+    ("images-pinned", "dev", cases.patch({"args": ["--verbose"]})),
+    ("ax-own-secrets-only", "ax", cases.bind_ax("RoleBinding", "ax-system", cases.AX_ACCOUNT)),
+    ("no-open-ingress", "ax", cases.admit("ax-system", cases.whole_namespace("clients"))),
+    ("redis-password", "ax", command("sh", "-c", SCRIPT, on=cases.REDIS)),
+    ("redis-persistent", "ax", command("sh", "-c", SCRIPT, on=cases.REDIS)),
+    (
+        "redis-persistent",
+        "ax",
+        command(on=cases.REDIS),
+        put(cases.REDIS, f"{MAIN}.image", "bitnami/redis:7.4.1"),
+        put(cases.REDIS, f"{MAIN}.volumeMounts", [{"name": "data", "mountPath": "/bitnami"}]),
+    ),
     ("images-pinned", "dev", put(API, f"{MAIN}.image", "a:latest@sha256:" + "0" * 64)),
 ]
 
@@ -158,6 +212,13 @@ def test_an_inline_pool_is_named_apart_from_its_cluster_and_its_siblings():
         "container.Cluster/substrate/a",
         "container.Cluster/substrate/b",
     ]
+
+
+def test_two_resources_of_one_name_are_both_reported():
+    def twin(resources):
+        return [*resources, replace(resources[-1], urn=resources[-1].urn.replace("::k", "::a$k"))]
+
+    assert len(findings("no-open-ingress", edited("all", cases.admit("ax-system"), twin))) == 2
 
 
 def test_a_kind_of_another_api_group_is_not_taken_for_the_one_of_that_name():

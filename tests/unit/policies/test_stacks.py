@@ -2,6 +2,9 @@
 
 from fnmatch import fnmatchcase
 
+import pulumi
+import pulumi_gcp as gcp
+import pulumi_kubernetes as k8s
 import pytest
 
 from substrate_cli.verdicts import stack_of
@@ -41,6 +44,28 @@ def test_a_sound_cluster_built_by_hand_passes_with_everything_judged():
     assert judged("dev", run(by_hand.build)) == []
 
 
+def test_a_resource_with_no_project_is_in_that_of_the_stack_s_configuration():
+    def judged_in(project):
+        return summary(verdict(edited(run(by_hand.build), project=project)))
+
+    assert judged_in("acme-agents-dev") == []
+    assert ("mandatory", "cluster-workload-identity", "container.Cluster/main") in judged_in(
+        "other"
+    )
+
+
+def test_a_resource_takes_the_project_or_the_namespace_of_its_own_provider():
+    def program():
+        google = pulumi.ResourceOptions(provider=gcp.Provider("google", project="other"))
+        pool = {"workload_pool": "other.svc.id.goog"}
+        gcp.container.Cluster("main", workload_identity_config=pool, opts=google)
+        inside = pulumi.ResourceOptions(provider=k8s.Provider("ax", namespace="ax-system"))
+        k8s.core.v1.Service("front", spec={"type": "LoadBalancer"}, opts=inside)
+
+    rules = {rule for _, rule, _ in judged("dev", run(program))}
+    assert "no-exposed-service" in rules and "cluster-workload-identity" not in rules
+
+
 def test_the_waiver_of_the_flaw_gives_its_mitigation():
     [(*_, message)] = verdict(edited("ax", name="ax-redis")).rows()
     assert "egress-fence" in message
@@ -65,6 +90,7 @@ NOT_PREREQUISITES = (
     # These may be set up outside the stack.
     "projects.Service/*",
     "projects.IAMMember/*-nodes",
+    "projects.*/*-peering",
     # Substrate runs without these, though less safely or with fewer features.
     "NetworkPolicy/*",
     "ValidatingAdmissionPolicy*",
@@ -99,7 +125,7 @@ def test_removing_any_one_prerequisite_from_the_dev_stack_is_a_mandatory_violati
 
 
 def test_spoiling_any_one_prerequisite_of_the_dev_stack_is_a_mandatory_violation():
-    """The table in `cases` spoils chosen fields. This spoils whatever ties one thing to another."""
+    """`PREREQUISITES` spoils chosen fields. This spoils whatever ties one thing to another."""
     ties = {
         "*IAMMember/*": ("role", "member", "bucket", "serviceAccountId", "project"),
         "sql.*/*": ("name", "instance"),

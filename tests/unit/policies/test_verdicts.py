@@ -113,6 +113,8 @@ def test_two_stacks_in_one_google_project_fail_unless_each_has_a_waiver(file, tm
     rule, home = "one-stack-per-project", "project/acme-agents-dev"
     plans = [edited("dev"), edited("dev", name="copy"), edited("all", name="prod")]
     file(waiver(rule, home), "Policy.copy.hardening.json")
+    for planned in plans:
+        (tmp_path / f"Pulumi.{planned.stack}.yaml").write_text("config: {}")
     verdicts = judge(plans, replace(PROJECT, stack_folder=tmp_path))
     assert list(map(summary, verdicts)) == [
         [("mandatory", rule, home)],

@@ -52,7 +52,7 @@ def worker_nodes_suit_their_class(settings: Settings) -> Iterator[Problem]:
                 reads=("substrate.version",),
             )
         elif pool.sandbox_class == "microvm" and not pool.machine.runs_microvms:
-            able = (name for name, each in machines.SERIES.items() if each.nested_virtualization)
+            able = (name for name, each in machines.SERIES.items() if each.nests)
             yield Problem(
                 f"{key}.machineType",
                 f"{pool.machine_type} has no nested virtualization, which microVMs need.",
