@@ -86,12 +86,12 @@ def _(route: Resource) -> Faults:
     "Add a NetworkPolicy with an empty podSelector, type Ingress and no rules.",
 )
 def _(stack: Stack) -> Found:
+    # Such a policy denies all that it does not admit, and `no-open-ingress` judges what it admits.
     def denies(namespace: str, policy: Resource) -> bool:
         return both(
             lambda: stack.namespace(policy) == namespace,
             lambda: selects_all(policy["spec.podSelector"]),
             lambda: restricts(policy, "Ingress"),
-            lambda: not policy["spec.ingress"].known(),
         )
 
     namespaces = {ate.NAMESPACE}
@@ -120,9 +120,17 @@ def _(stack: Stack) -> Found:
         for policy in stack.of(_POLICY):
             with apart():
                 if governs(stack, policy, namespace, labels, "Ingress") and (
-                    whom := _admitted(stack, policy, untrusted)
+                    whom := _admitted(stack, policy, policy["spec.ingress"].items(), untrusted)
                 ):
                     yield policy, f"It admits {whom} to {what}."
+    # Substrate 1.x opens its router and its metrics ports on purpose, but no more than that.
+    for policy in stack.of(_POLICY) if line(stack).authorizes_clients else ():
+        with apart():
+            if not governs(stack, policy, ate.NAMESPACE, lambda _: None, "Ingress"):
+                continue
+            rules = [each for each in policy["spec.ingress"].items() if not each["ports"].known()]
+            if whom := _admitted(stack, policy, rules, untrusted):
+                yield policy, f"It admits {whom} to every port in {ate.NAMESPACE}."
 
 
 @topic.stack(
@@ -178,13 +186,14 @@ def _untrusted_namespaces(stack: Stack) -> list[str]:
     return sorted(names)
 
 
-def _admitted(stack: Stack, policy: Resource, untrusted: list[str]) -> str | None:
-    """Whom the policy lets in that it should not."""
-    rules = policy["spec.ingress"].items()
+def _admitted(
+    stack: Stack, policy: Resource, rules: list[Value], untrusted: list[str]
+) -> str | None:
+    """Whom those rules of the policy let in that they should not."""
     peers = [peer for rule in rules for peer in rule["from"].items()]
     if not all(rule["from"].given for rule in rules) or some(peers, _is_anyone):
         return "any pod"
-    name = first(untrusted, lambda each: some(peers, partial(_is_all_of, stack, each)))
+    name = first(untrusted, lambda each: some(peers, partial(_is_all_of, stack, policy, each)))
     return name and f"the untrusted code in {name}"
 
 
@@ -194,13 +203,15 @@ def _is_anyone(peer: Value) -> bool:
     return _spans_namespaces(peer) and _only_excludes(peer["namespaceSelector"])
 
 
-def _is_all_of(stack: Stack, name: str, peer: Value) -> bool:
+def _is_all_of(stack: Stack, policy: Resource, name: str, peer: Value) -> bool:
     def labels(key: str) -> str | None:
         if key == "kubernetes.io/metadata.name":
             return name
         namespace = stack.find("Namespace", name)
         return labels_in(namespace["metadata.labels"])(key) if namespace else None
 
+    if peer["namespaceSelector"].known() is None and peer["podSelector"].known() is not None:
+        return stack.namespace(policy) == name and selects_all(peer["podSelector"])
     return _spans_namespaces(peer) and selects(peer["namespaceSelector"], labels)
 
 

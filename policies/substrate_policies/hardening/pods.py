@@ -32,6 +32,7 @@ _OPTION_OR_VARIABLE = re.compile(r"--.*|[A-Z][A-Z0-9_]*=")
 _NOT_A_VALUE = re.compile(
     r"""["']?([$`/]|(@env|true|false|on|off|yes|no|none|enabled|disabled|0|1|)["']?;?$)""", re.I
 )
+_REDIS_CLIENTS = ("redis-cli", "valkey-cli")
 _HOOKS = (
     "startupProbe",
     "readinessProbe",
@@ -56,8 +57,11 @@ def _(pod: Pod) -> Faults:
     for container in pod.containers:
         for variable in container["env"].items():
             with apart():
-                if _is_credential(variable["name"].text(), variable["value"]):
-                    yield f"Its variable {variable['name'].text()} holds a credential."
+                name = variable["name"].text()
+                if _is_credential(name, variable["value"]):
+                    yield f"Its variable {name} holds a credential."
+                elif _names_credential(name) and variable["valueFrom.configMapKeyRef"].known():
+                    yield f"Its variable {name} takes a credential from a ConfigMap."
         hooks = (container[f"{name}.exec.command"].items() for name in _HOOKS)
         for words in (arguments(container), *hooks):
             with apart():
@@ -200,6 +204,8 @@ def _passes_credential(listed: list[Value]) -> bool:
         name, equals, value = words[at].text().partition("=")
         if _EMBEDDED.search(words[at].text()):
             return True
+        if name == "-a" and any(word.hint().endswith(_REDIS_CLIENTS) for word in words[:at]):
+            name = "--pass"
         if not _OPTION_OR_VARIABLE.fullmatch(name + equals) or not _names_credential(name):
             return False
         following = [each for each in words[at + 1 : at + 2] if not each.hint().startswith("-")]

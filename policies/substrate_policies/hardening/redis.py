@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 
 from substrate_infra.facts.kubernetes import quantity
-from substrate_policies.model import Resource
+from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Faults, Found, Severity, Topic, kind
 from substrate_policies.stack import Stack
 from substrate_policies.unknowns import Unknown, apart, either, some
-from substrate_policies.views.pods import variable
+from substrate_policies.views.pods import arguments
 from substrate_policies.views.redis import MEMORYSTORE, Server, servers
 
 topic = Topic("Redis")
@@ -37,19 +37,17 @@ def _rule(
     "Pass --requirepass, with a variable that comes from a Secret.",
 )
 def _(server: Server) -> Faults:
-    def from_image() -> object:
-        name = "REDIS_PASSWORD"
-        return server.bitnami and variable(server.stack, server.pod, server.container, name)
-
-    def from_options() -> bool:
-        return server.option("requirepass").given or server.option("aclfile").given
-
-    if not either(from_options, from_image):
+    if not server.has_password:
         yield "It has no password."
     elif (password := server.option("requirepass")).owner.kind == "ConfigMap":
         yield "Its password is in a ConfigMap, which is no secret."
-    elif (reference := _VARIABLE.fullmatch(password.hint())) and not _sets(server, reference[1]):
-        yield "Its password comes from a variable that nothing sets."
+    elif reference := _VARIABLE.fullmatch(password.hint()):
+        # A shell's variable is part of a script, so it is never a whole argument.
+        is_whole = reference[0] in map(Value.hint, arguments(server.container))
+        if is_whole and not reference[0].startswith("$("):
+            yield "Its password is the name of a variable: Kubernetes expands only $(NAME)."
+        elif not _sets(server, reference[1]):
+            yield "Its password comes from a variable that nothing sets."
 
 
 @_rule(

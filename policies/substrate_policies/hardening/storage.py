@@ -55,8 +55,11 @@ def _(bucket: Resource) -> Faults:
     "Set settings.ipConfiguration.ipv4Enabled to false, and give it a privateNetwork.",
 )
 def _(instance: Resource) -> Faults:
-    if instance["settings.ipConfiguration.ipv4Enabled"].flag(True):
+    addresses = instance["settings.ipConfiguration"]
+    if addresses["ipv4Enabled"].flag(True):
         yield "It has a public address."
+    elif not addresses["privateNetwork"].given and not addresses["pscConfigs"].given:
+        yield "It has no private address either, which Cloud SQL refuses."
 
 
 @topic.resource(

@@ -1,16 +1,25 @@
 """Substrate's PostgreSQL."""
 
 import re
+from functools import partial
 
 from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Faults, Found, Topic, kind
 from substrate_policies.stack import Stack
-from substrate_policies.unknowns import Unknown, apart, both, either, first, named, some
+from substrate_policies.unknowns import Unknown, apart, both, either, every, first, named, some
 from substrate_policies.views import iam
 from substrate_policies.views.install import UPSTREAM, api_setting, parts, templated
-from substrate_policies.views.logins import INSTANCE, Login, instance_at, is_postgres
+from substrate_policies.views.logins import (
+    INSTANCE,
+    Login,
+    has_database,
+    instance_at,
+    is_postgres,
+    proxy_faults,
+    proxy_of,
+)
 from substrate_policies.views.pods import Pod, all_pods, arguments, image_parts
 
 topic = Topic("Database")
@@ -88,10 +97,12 @@ def _(stack: Stack) -> Found:
     "Add what is missing: the database, the annotation, the grant or the user.",
 )
 def _(stack: Stack) -> Found:
-    for database in _databases(stack):
-        with apart():
-            login = Login(_instance(stack), database, ate.NAMESPACE, ate.API, UPSTREAM)
-            yield from login.faults(stack)
+    with apart():
+        if not _has_databases(stack, _instance(stack)):
+            # The name comes from a Secret, so it is not quoted.
+            yield _instance(stack), f"It lacks the database that {ate.API} connects to."
+    with apart():
+        yield from Login(_instance(stack), ate.NAMESPACE, ate.API, UPSTREAM).faults(stack)
     api = iam.acting_identity(stack, ate.NAMESPACE, ate.API, UPSTREAM)
     for dsn in templated(stack, "database_user") if not api.namespace else ():
         with apart():
@@ -103,15 +114,16 @@ def _(stack: Stack) -> Found:
     "database-proxy",
     "critical",
     "The API connects to a Cloud SQL proxy in its own pod, which does the IAM login.",
-    "Add the cloud-sql-proxy sidecar to the API's pod.",
+    "Give the API's pod a cloud-sql-proxy sidecar, with --auto-iam-authn and --private-ip.",
 )
 def _(stack: Stack) -> Found:
-    def is_proxy(container: Value) -> bool:
-        name = image_parts(container["image"].text())[0]
-        return "cloud-sql-proxy" in (name, container["name"].hint())
-
+    instance = None
+    with apart():
+        instance = _instance(stack)
     for pod in parts(stack, ate.API):
-        if not some(pod.containers, is_proxy):
+        if proxy := proxy_of(pod):
+            yield from proxy_faults(stack, pod, proxy, instance)
+        else:
             yield pod, "It has no Cloud SQL proxy."
 
 
@@ -149,14 +161,22 @@ def _instance(stack: Stack) -> Resource:
     return found
 
 
-def _databases(stack: Stack) -> list[str]:
-    """Those that the API's connection strings name, or else upstream's."""
-    names = set()
-    with apart():
-        for dsn in templated(stack, "database_user"):
-            names |= set(_DATABASE_IN_DSN.findall(dsn.hint()))
-            names |= {each["name"].hint() for each in stack.made_from(dsn, "sql.Database")}
-    return sorted(names - {""}) or [ate.DATABASE]
+def _has_databases(stack: Stack, instance: Resource) -> bool:
+    def names(dsn: Value, database: Resource) -> bool:
+        # Where the string is unknown, upstream's name is taken on trust and no other is refused.
+        if dsn.unknown and (
+            database in stack.sources(dsn, database.kind) or database["name"].hint() == ate.DATABASE
+        ):
+            return True
+        return database["name"].text() in (_DATABASE_IN_DSN.findall(dsn.text()) or [ate.DATABASE])
+
+    return both(
+        lambda: has_database(stack, instance, lambda _: True),
+        lambda: every(
+            templated(stack, "database_user"),
+            lambda dsn: has_database(stack, instance, partial(names, dsn)),
+        ),
+    )
 
 
 def _logs_in_as(stack: Stack, dsn: Value, who: iam.Identity) -> bool:

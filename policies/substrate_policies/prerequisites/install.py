@@ -10,12 +10,21 @@ from substrate_policies.stack import Stack
 from substrate_policies.unknowns import apart, both, named, some
 from substrate_policies.views import install, placement
 from substrate_policies.views.install import UPSTREAM, line, needed_apps, parts
-from substrate_policies.views.pods import Pod, flag_value, has_entry, image_parts, references
+from substrate_policies.views.pods import (
+    Pod,
+    flag_value,
+    has_entry,
+    image_parts,
+    key_references,
+    references,
+)
 from substrate_policies.views.pools import Pool, all_pools
 from substrate_policies.views.selectors import has_service
 
 topic = Topic("The install")
 _CRDS = ("workerpools.ate.dev", "sandboxconfigs.ate.dev", "csidriverconfigs.ate.dev")
+# The signer makes a pod's certificate out to these names, and upstream's clients dial them.
+_SERVICES = {ate.API: "api", ate.IDP: "idp", ate.ROUTER: ate.ROUTER, ate.EGRESS: ate.EGRESS}
 
 
 @topic.stack(
@@ -150,12 +159,45 @@ def _(stack: Stack) -> Found:
                     continue
                 if not stack.find(kind, name.text(), namespace, UPSTREAM):
                     yield pod, f"It needs the {kind} {name.text()}, which is missing."
+        yield from _missing_keys(stack, pod)
+        with apart():
+            yield from _priority_faults(stack, pod)
         with apart():
             place = placement.of_pod(pod.spec)
             if not some(place.candidates(stack), partial(_has_room, place)):
                 placement.confirm_no_other_pools(stack, pod.resource)
                 yield pod, "Its node selector and tolerations fit no pool that has nodes."
     stack.confirm_absence(UPSTREAM)
+
+
+def _missing_keys(stack: Stack, pod: Pod) -> Found:
+    for kind, ref in key_references(pod):
+        with apart():
+            holder = stack.follow(ref["name"], kind, stack.namespace(pod.resource))
+            key = ref["key"].text()
+            # A typed Secret hides its keys once it holds a generated value, as most do.
+            fields = [holder[name] for name in ("data", "stringData")] if holder else []
+            if fields and not any(each.unknown or key in each.entries() for each in fields):
+                yield pod, f"It needs the key {key}, which its {kind} lacks."
+
+
+def _priority_faults(stack: Stack, pod: Pod) -> Found:
+    def admits(quota: Resource) -> bool:
+        scopes = quota["spec.scopeSelector.matchExpressions"].items()
+        classes = [value for scope in scopes for value in scope["values"].items()]
+        return both(
+            lambda: stack.namespace(quota) == stack.namespace(pod.resource),
+            lambda: some(classes, lambda each: each.text() == name.text()),
+        )
+
+    name = pod.spec["priorityClassName"]
+    if name.hint().startswith("system-"):
+        if not some(stack.of("ResourceQuota"), admits):
+            stack.confirm_absence(UPSTREAM)
+            yield pod, f"GKE admits a {name.text()} pod only under a ResourceQuota for that class."
+    elif name.given and not stack.follow(name, "PriorityClass.scheduling.k8s.io"):
+        stack.confirm_absence(UPSTREAM)
+        yield pod, f"It needs the PriorityClass {name.text()}, which is missing."
 
 
 def _has_room(place: placement.Placement, pool: Pool) -> bool:
@@ -175,9 +217,8 @@ def _component(stack: Stack, app: str, pod: Pod) -> Found:
         if pod.resource["spec.replicas"].number(1) < 1:
             yield pod, "It has no replicas."
     with apart():
-        # The signer refuses a certificate to a pod that no Service selects.
-        if app in (ate.API, ate.IDP, ate.ROUTER, ate.EGRESS) and not has_service(stack, pod):
-            yield pod, "No Service selects it."
+        if app in _SERVICES and not has_service(stack, pod, _SERVICES[app]):
+            yield pod, f"No Service named {_SERVICES[app]} selects it."
     with apart():
         needs_role = app in (ate.SIGNER, ate.API, ate.CONTROLLER, ate.ATELET)
         if needs_role and not some(stack.of("ClusterRoleBinding"), partial(_empowers, stack, pod)):

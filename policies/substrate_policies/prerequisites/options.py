@@ -10,10 +10,10 @@ from substrate_infra.releases import agent_sandbox
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Found, Topic
 from substrate_policies.stack import Stack
-from substrate_policies.unknowns import Unknown, apart, both, either, named, some
+from substrate_policies.unknowns import Unknown, apart, both, either, every, named, some
 from substrate_policies.views import placement, redis
 from substrate_policies.views.install import ax_pods, has_ax, line, parts, sandbox_class
-from substrate_policies.views.logins import Login, instance_at
+from substrate_policies.views.logins import Login, has_database, instance_at, proxy_faults, proxy_of
 from substrate_policies.views.pods import SANDBOX_KINDS, Pod, apps, flag_value, image_parts, setting
 from substrate_policies.views.pools import CLUSTER, NODE_POOL, Pool, all_pools
 from substrate_policies.views.selectors import has_service
@@ -42,8 +42,8 @@ def _(stack: Stack) -> Found:
             yield named("workload", ate.AX_NAMESPACE, app), "It is missing."
         for pod in pods:
             with apart():
-                if app == ate.AX_SERVER and not has_service(stack, pod):
-                    yield pod, "No Service selects it."
+                if app == ate.AX_SERVER and not has_service(stack, pod, app):
+                    yield pod, f"No Service named {app} selects it."
             for container in pod.containers:
                 name, tag = image_parts(container["image"].text())
                 minor = _MINOR.match(tag)
@@ -55,7 +55,7 @@ def _(stack: Stack) -> Found:
     "ax-store",
     "critical",
     "AX keeps all of its state in Redis on Substrate 0.2, and in PostgreSQL on 1.x.",
-    "Declare the store and its login, and give its address to each of AX's pods.",
+    "Declare the store, and give its address and its login to each of AX's pods.",
 )
 def _(stack: Stack) -> Found:
     if not (pods := ax_pods(stack)):
@@ -69,6 +69,8 @@ def _(stack: Stack) -> Found:
         with apart():
             if not on_redis and (name := setting(stack, pod, ate.SQL_INSTANCE_VARIABLE)):
                 yield from _cloud_sql_faults(stack, pod, name)
+            elif on_redis:
+                yield from _redis_faults(stack, pod)
     in_cluster = on_redis and not stack.of(redis.MEMORYSTORE)
     if in_cluster and not some(redis.servers(stack), lambda each: has_service(stack, each.pod)):
         stack.confirm_absence()
@@ -179,8 +181,40 @@ def _is_told(stack: Stack, pod: Pod, variable: str, flag: str) -> bool:
 def _cloud_sql_faults(stack: Stack, pod: Pod, connection_name: Value) -> Found:
     if (instance := instance_at(stack, connection_name)) is None:
         yield pod, "Its proxy names no PostgreSQL instance of this stack."
+        return
+    with apart():
+        if not has_database(stack, instance, lambda each: each["name"].text() == ate.AX_DATABASE):
+            yield instance, f"It lacks the database that {pod.account} connects to."
+    with apart():
+        if proxy := proxy_of(pod):
+            yield from proxy_faults(stack, pod, proxy, instance)
+    yield from Login(instance, ate.AX_NAMESPACE, pod.account).faults(stack)
+
+
+def _redis_faults(stack: Stack, pod: Pod) -> Found:
+    servers, instances = redis.servers(stack), stack.of(redis.MEMORYSTORE)
+    with apart():
+        if servers and not instances and (address := _redis_address(stack, pod)):
+            servers = [each for each in servers if each.answers_at(address, pod)]
+            if not servers:
+                yield pod, "Its Redis address names no Service of a Redis server."
+    if (servers or instances) and both(
+        lambda: not _is_told(stack, pod, "REDIS_PASSWORD", "--redis-password"),
+        lambda: every(servers, lambda each: each.has_password),
+        lambda: every(instances, lambda each: each["authEnabled"].flag()),
+    ):
+        yield pod, "Redis asks for a password, and it has no REDIS_PASSWORD."
+
+
+def _redis_address(stack: Stack, pod: Pod) -> str:
+    """Empty if it is put together from other variables, or from a Service's own outputs."""
+    if value := setting(stack, pod, "REDIS_ADDR"):
+        address = "" if stack.made_from(value, "Service") else value.text()
+    elif stack.sources(pod.spec, "Service"):
+        address = ""
     else:
-        yield from Login(instance, ate.AX_DATABASE, ate.AX_NAMESPACE, pod.account).faults(stack)
+        address = max((flag_value(each, "--redis-addr") for each in pod.containers), default="")
+    return "" if "$" in address else address
 
 
 def _addon(cluster: Resource) -> Value:

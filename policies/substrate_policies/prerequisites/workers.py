@@ -67,7 +67,7 @@ def _(stack: Stack) -> Found:
     "workers-runtime",
     "critical",
     "A worker needs the image of its sandbox class, and a SandboxConfig for that class.",
-    "Use the release's worker image for the class, and install the class's SandboxConfig.",
+    "Use the release's field and worker image for the class, and install its SandboxConfig.",
 )
 def _(stack: Stack) -> Found:
     classes = set()
@@ -79,6 +79,9 @@ def _(stack: Stack) -> Found:
                 yield workers, f"Its sandbox class is not one that Substrate {row.name} runs here."
                 continue
             classes.add(name)
+            if workers["spec.sandboxClasses"].given != row.lists_sandbox_classes:
+                field = "sandboxClasses" if row.lists_sandbox_classes else "sandboxClass"
+                yield workers, f"Substrate {row.name} takes its class from spec.{field}."
             # Any name may be someone's own build, but not that of another class's image.
             others = {*row.worker_images.values()} - {row.worker_images[name]}
             if not image or image in others:

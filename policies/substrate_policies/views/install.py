@@ -8,7 +8,15 @@ from substrate_infra.releases.substrate import line_of
 from substrate_policies.model import Resource, Value
 from substrate_policies.stack import Stack, once
 from substrate_policies.unknowns import STACK, Unknown, apart, first
-from substrate_policies.views.pods import Pod, all_pods, apps, entry, has_entry, image_parts
+from substrate_policies.views.pods import (
+    Pod,
+    all_pods,
+    apps,
+    entry,
+    has_entry,
+    image_parts,
+    runs_anywhere,
+)
 from substrate_policies.views.pools import all_pools
 
 UPSTREAM = "substrate"
@@ -91,7 +99,9 @@ def ax_pods(stack: Stack) -> list[Pod]:
 
 def has_ax(stack: Stack) -> bool:
     namespaces = (each["metadata.name"].hint() for each in stack.of("Namespace"))
-    return ate.AX_NAMESPACE in namespaces or bool(ax_pods(stack))
+    # AX in the wrong namespace is still AX, or its rules would pass over it.
+    strays = any(runs_anywhere(stack, name) for name in (ate.AX_SERVER, ate.AX_CONTROLLER))
+    return ate.AX_NAMESPACE in namespaces or strays or bool(ax_pods(stack))
 
 
 def platform_pods(stack: Stack) -> list[Pod]:

@@ -67,6 +67,10 @@ def _by_name(stack: Stack) -> dict[str | None, list[Pod]]:
     return index
 
 
+def runs_anywhere(stack: Stack, name: str) -> bool:
+    return bool(_by_name(stack).get(name))
+
+
 def apps(stack: Stack, name: str, namespace: str) -> list[Pod]:
     """The workloads of one application, among those that the stack shows."""
     index = _by_name(stack)
@@ -147,6 +151,16 @@ def setting(stack: Stack, pod: Pod, name: str) -> Value | None:
     return variable(stack, pod, container, name) if container else None
 
 
+def key_references(pod: Pod) -> Iterator[tuple[str, Value]]:
+    """The kind of holder, and the reference, of each variable that needs one key of an object."""
+    for container in pod.containers:
+        for each in container["env"].items():
+            for field, kind in _ENV_SOURCES.items():
+                ref = each[f"valueFrom.{field}KeyRef"]
+                if ref.given and ref["optional"].hint() != "true":
+                    yield kind, ref
+
+
 def references(pod: Pod) -> Iterator[tuple[str, Value]]:
     """The kind and name of each object in the pod's namespace that it cannot start without."""
     if (account := pod.spec["serviceAccountName"]).given and account.hint() != "default":
@@ -161,8 +175,7 @@ def references(pod: Pod) -> Iterator[tuple[str, Value]]:
     for container in pod.containers:
         for field, kind in _ENV_SOURCES.items():
             refs += [(kind, each[f"{field}Ref"], "name") for each in container["envFrom"].items()]
-            variables = container["env"].items()
-            refs += [(kind, each[f"valueFrom.{field}KeyRef"], "name") for each in variables]
+    refs += [(kind, ref, "name") for kind, ref in key_references(pod)]
     for kind, ref, key in refs:
         if ref.given and ref["optional"].hint() != "true":
             yield kind, ref[key]

@@ -8,8 +8,9 @@ from functools import cached_property
 from substrate_infra.facts import substrate as ate
 from substrate_policies.model import Value
 from substrate_policies.stack import Stack, once
-from substrate_policies.unknowns import first
-from substrate_policies.views.pods import Pod, all_pods, arguments, entry, image_parts
+from substrate_policies.unknowns import either, first
+from substrate_policies.views.pods import Pod, all_pods, arguments, entry, image_parts, variable
+from substrate_policies.views.selectors import has_service
 
 MEMORYSTORE = "redis.Instance"
 _IMAGES = ("redis", "valkey", "redis-stack-server")
@@ -49,6 +50,26 @@ class Server:
     def bitnami(self) -> bool:
         """Bitnami's images have defaults of their own, and read a password from a variable."""
         return "bitnami" in self.container["image"].hint()
+
+    @property
+    def has_password(self) -> bool:
+        return either(
+            lambda: self.option("requirepass").given or self.option("aclfile").given,
+            lambda: (
+                self.bitnami and variable(self.stack, self.pod, self.container, "REDIS_PASSWORD")
+            ),
+        )
+
+    def answers_at(self, address: str, client: Pod) -> bool:
+        """Whether `[POD.]SERVICE[.NAMESPACE[.svc...]]:PORT` leads the client to this server."""
+        names = address.partition(":")[0].split(".")
+        names = names[: names.index("svc", 1)] if "svc" in names[1:] else names
+        home = self.stack.namespace(self.pod.resource)
+        if len(names) > 1 and names[-1] == home:
+            names.pop()
+        elif home != self.stack.namespace(client.resource):
+            return False
+        return has_service(self.stack, self.pod, names[-1])
 
     def mount_at(self, path: str) -> Value | None:
         """The mount that holds the path: the deepest, where they nest."""

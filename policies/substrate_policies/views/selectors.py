@@ -57,10 +57,13 @@ def governs(stack: Stack, policy: Resource, namespace: str, labels: Labels, dire
     )
 
 
-def has_service(stack: Stack, pod: Pod) -> bool:
+def has_service(stack: Stack, pod: Pod, name: str | None = None) -> bool:
+    """Whether a Service selects the pod. `name` is for one that clients dial by name."""
+
     def serves(service: Resource) -> bool:
         selector = service["spec.selector"]
         return selector.given and both(
+            lambda: name is None or service["metadata.name"].text() == name,
             lambda: stack.namespace(service) == stack.namespace(pod.resource),
             lambda: has_labels(selector, labels_in(pod.labels)),
         )

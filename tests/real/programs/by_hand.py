@@ -175,10 +175,12 @@ def _workload(app, api, inside):
     containers = [{"name": app, "image": f"{LINE_1.registry}/{IMAGES[app]}:v1.0.1", "args": flags}]
     account = metadata
     if app == "ate-api-server":
-        containers.append({"name": "proxy", "image": "example.test/cloud-sql-proxy:2.25.2"})
+        proxy = {"name": "proxy", "image": "example.test/cloud-sql-proxy:2.25.2"}
+        containers.append(proxy | {"args": ["--auto-iam-authn", "--private-ip"]})
         account = metadata | {"annotations": {"iam.gke.io/gcp-service-account": api.email}}
     k8s.core.v1.ServiceAccount(app, metadata=account, opts=inside)
-    k8s.core.v1.Service(app, metadata=metadata, spec={"selector": labels}, opts=inside)
+    service = _in(namespace, {"ate-api-server": "api", "ate-idp-server": "idp"}.get(app, app))
+    k8s.core.v1.Service(app, metadata=service, spec={"selector": labels}, opts=inside)
     # Pulumi names this one, so the reference to it is unknown.
     files = k8s.core.v1.ConfigMap(f"{app}-files", metadata={"namespace": namespace}, opts=inside)
     volumes = [{"name": "files", "config_map": {"name": files.metadata.name}}]

@@ -81,7 +81,10 @@ HARDENING = {
     "bucket-keeps-snapshots": on_dev(expiry(age=30), expiry(createdBefore="2030-01-01")),
     "bucket-not-public": on_dev(put(BUCKET, "publicAccessPrevention", None)),
     "bucket-uniform-access": on_dev(put(BUCKET, "uniformBucketLevelAccess", None)),
-    "database-private": on_dev(put(SQL, "settings.ipConfiguration", None)),
+    "database-private": on_dev(
+        put(SQL, "settings.ipConfiguration", None),
+        put(SQL, "settings.ipConfiguration.privateNetwork", None),
+    ),
     "database-encrypted": on_dev(put(SQL, "settings.ipConfiguration.sslMode", None)),
     "database-backed-up": on_dev(
         put(SQL, "settings.backupConfiguration", None),
@@ -154,7 +157,15 @@ HARDENING = {
                 "podSelector": {"matchExpressions": [{"key": "a", "operator": "DoesNotExist"}]},
             },
         ),
-    ),
+    )
+    + on_dev(admit("ate-system"))
+    + [
+        (
+            "ax",
+            put(WORKERS, "metadata.namespace", "ate-system"),
+            admit("ate-system", {"podSelector": {}}),
+        )
+    ],
     "egress-fenced": on_dev(
         drop(FENCE),
         put(FENCE, "spec.egress", [{}]),
@@ -172,6 +183,7 @@ HARDENING = {
             command("sh", "-c", 'redis-server --requirepass "$MISSPELT"', on=REDIS),
             command("sh", "-c", 'redis-server --requirepass ""', on=REDIS),
             command("redis-server", "--requirepass", "--appendonly", "yes", on=REDIS),
+            command("redis-server", "--requirepass", "$REDISCLI_AUTH", on=REDIS),
         ),
         (
             "ax",
@@ -206,6 +218,12 @@ HARDENING = {
         env("NO_REPLY_PASSWORD", "hunter2"),
         env("GOOGLE_CREDENTIALS", '{"private_key": "-----BEGIN PRIVATE KEY-----hunter2"}'),
         put(API, f"{MAIN}.livenessProbe.exec.command", ["redis-cli", "--pass", "hunter2"]),
+        command("redis-cli", "-a", "hunter2", "ping"),
+        put(
+            API,
+            f"{MAIN}.env",
+            [{"name": "PGPASSWORD", "valueFrom": {"configMapKeyRef": {"key": "a"}}}],
+        ),
     ),
     "no-host-access": on_dev(
         put(API, f"{MAIN}.securityContext.privileged", True),

@@ -6,11 +6,13 @@ from tests.unit.policies.cases import (
     AX_SERVER,
     DSN,
     ENFORCE,
+    PROXY,
     REDIS,
     TAINT,
     VMS,
     on_ax,
     on_dev,
+    redis_address,
     without,
 )
 from tests.unit.policies.editing import (
@@ -103,6 +105,7 @@ PREREQUISITES = {
         drop("SandboxConfig/*"),
         put(WORKERS, "spec.workerImage", "example.test/ateworker-microvm:v1.0.1"),
         put(WORKERS, "spec.sandboxClasses.0.name", "runc"),
+        put(WORKERS, "spec.sandboxClasses", None),
     ),
     "snapshot-bucket": on_dev(
         drop(BUCKET),
@@ -146,7 +149,12 @@ PREREQUISITES = {
         put("Secret/*-secret-envvars", DSN, "user=postgres"),
         put("Secret/*-secret-envvars", DSN, lambda old: old.replace("atepg", "hunter2")),
     ),
-    "database-proxy": on_dev(put(API, f"{POD}.initContainers", None)),
+    "database-proxy": on_dev(
+        put(API, f"{POD}.initContainers", None),
+        put(API, f"{PROXY}.restartPolicy", None),
+        put(API_ENV, "data.CSQL_PROXY_AUTO_IAM_AUTHN", None),
+        put(API_ENV, "data.CSQL_PROXY_PRIVATE_IP", "false"),
+    ),
     "database-privileges": on_dev(drop("Job/*")),
     "substrate-one-line": on_dev(
         put(NODES, VERSION, "v0.2.0-gke.0"),
@@ -165,17 +173,44 @@ PREREQUISITES = {
         put(API_ENV, "data.ATE_API_SNAPSHOT_LOCATION", None),
         put("Secret/*-secret-envvars", DSN, None),
     ),
-    "substrate-components": on_dev(drop(ATELET), put(API, "spec.replicas", 0)),
+    "substrate-components": on_dev(
+        drop(ATELET), put(API, "spec.replicas", 0), put("Service/*/api", "metadata.name", None)
+    ),
     "substrate-flags": on_dev(put(API, f"{MAIN}.args", [])),
-    "pods-can-start": on_dev(drop("ConfigMap/*/ate-otel-config"), drop(SYSTEM))
-    + on_ax(drop("PersistentVolumeClaim/*"), drop("Secret/*/ax-redis")),
+    "pods-can-start": on_dev(
+        drop("ConfigMap/*/ate-otel-config"),
+        drop(SYSTEM),
+        put(API, f"{POD}.priorityClassName", "system-node-critical"),
+        put(API, f"{POD}.priorityClassName", "urgent"),
+    )
+    + on_ax(
+        drop("PersistentVolumeClaim/*"),
+        drop("Secret/*/ax-redis"),
+        put("Secret/*/ax-redis", "stringData", {"other": "hunter2"}),
+    ),
     "ax-components": on_ax(
         drop("Namespace/*:ax-system"),
         drop(AX_CONTROLLER),
         drop("Service/*/ax-server"),
         put(AX_SERVER, f"{MAIN}.image", "example.test/ax-server:v0.4.0"),
+        put("Service/*/ax-server", "metadata.name", None),
+    )
+    + on_dev(
+        add_object(
+            "Deployment",
+            "default",
+            "apps/v1",
+            spec={"template": {"metadata": {"labels": {"app": "ax-server"}}}},
+        )
     ),
-    "ax-store": on_ax(drop(REDIS), put(AX_SERVER, f"{MAIN}.env", without("REDIS_ADDR")))
+    "ax-store": on_ax(
+        drop(REDIS),
+        put(AX_SERVER, f"{MAIN}.env", without("REDIS_ADDR")),
+        put(AX_SERVER, f"{MAIN}.env", without("REDIS_PASSWORD")),
+        redis_address("redis:6379"),
+        redis_address("ax-redis.default.svc:6379"),
+    )
+    + [("all", put("ConfigMap/*/ax-server", "data.CSQL_PROXY_AUTO_IAM_AUTHN", None))]
     + [("all", drop(each)) for each in ("sql.User/*-ax", "sql.Database/*-ax")],
     "ax-snapshot-location": on_ax(put(AX_CONTROLLER, f"{MAIN}.env", without("SNAPSHOTS"))),
     "ax-admitted": [

@@ -6,6 +6,7 @@ from tests.unit.policies.editing import (
     CLUSTER,
     MAIN,
     NODES,
+    POD,
     add,
     add_object,
     put,
@@ -19,6 +20,7 @@ REDIS, REDIS_CONF = "StatefulSet/*", ("data", "redis.conf")
 FENCE, VMS = "NetworkPolicy/*ate-system/egress-fence", "container.NodePool/*:vms"
 API_ACCOUNT = "ServiceAccount/*/ate-api-server"
 DSN = "stringData.ATE_API_POSTGRES_OWNER_CONNECTION_STRING"
+PROXY = f"{POD}.initContainers.0"
 AX_ACCOUNT = {"kind": "ServiceAccount", "name": "ax-server", "namespace": "ax-system"}
 ENFORCE = ("metadata", "labels", "pod-security.kubernetes.io/enforce")
 NO_EXCLUSIONS = (
@@ -37,6 +39,10 @@ def without(word):
 
 def env(name, value):
     return put(API, f"{MAIN}.env", [{"name": name, "value": value}])
+
+
+def redis_address(text):
+    return put(AX_SERVER, f"{MAIN}.env.0", {"name": "REDIS_ADDR", "value": text})
 
 
 def command(*words, on=API):

@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import pytest
 
+from substrate_cli.plan import UNKNOWN
 from substrate_policies.packs import PACKS
 from tests.unit.policies import cases
 from tests.unit.policies.broken_hardening import HARDENING
@@ -25,6 +27,7 @@ from tests.unit.policies.editing import (
     drop,
     edited,
     findings,
+    label,
     put,
 )
 
@@ -107,7 +110,27 @@ SOUND = [
             lambda old: {key: text.replace("atepg", "mine") for key, text in old.items()},
         ),
     ),
+    (
+        "database-proxy",
+        "dev",
+        put(API, f"{cases.PROXY}.envFrom", None),
+        put(API, f"{cases.PROXY}.args", ["-i", "a:b:c?private-ip=true"]),
+    ),
     ("ax-store", "ax", drop(cases.REDIS), MEMORYSTORE),
+    *(
+        ("ax-store", "ax", cases.redis_address(f"{host}:6379"))
+        for host in ("ax-redis", "ax-redis-0.ax-redis.ax-system", "$(HOST)")
+    ),
+    (
+        "default-deny",
+        "ax",
+        put(
+            "NetworkPolicy/*:ax-system/default-deny-ingress",
+            "spec.ingress",
+            [{"from": [{"podSelector": {}}]}],
+        ),
+    ),
+    ("no-plain-credentials", "dev", command("sh", "-c", 'redis-cli -a "$PASSWORD" ping')),
     ("memorystore-safe", "dev", MEMORYSTORE),
     (
         "cluster-control-plane-access",
@@ -203,6 +226,28 @@ def test_a_rule_passes_a_stack_and_fails_each_edit_that_breaks_it(rule):
 def test_a_rule_accepts_other_ways_to_be_right(case):
     rule, base, *edits = case
     assert findings(rule, edited(base, *edits)) == []
+
+
+def test_a_database_of_another_name_is_not_refused_while_the_connection_string_is_unknown():
+    secret = "Secret/*-secret-envvars"
+    edits = (
+        put("sql.Database/*", "name", None),
+        put(secret, "stringData", lambda old: dict.fromkeys(old, UNKNOWN)),
+    )
+
+    def made_from_users(resources):
+        sources = {"stringData": [each.urn for each in resources if each.type.endswith(":User")]}
+        return [
+            replace(each, property_dependencies=sources)
+            if fnmatchcase(label(each), secret)
+            else each
+            for each in resources
+        ]
+
+    # The dev stack makes the string from the database.
+    assert findings("database-login", edited("dev", *edits)) == []
+    found = findings("database-login", edited("dev", *edits, made_from_users))
+    assert {each.judged for each in found} == {False}
 
 
 def test_an_inline_pool_is_named_apart_from_its_cluster_and_its_siblings():
