@@ -25,6 +25,7 @@ topic = Topic("The install")
 _CRDS = ("workerpools.ate.dev", "sandboxconfigs.ate.dev", "csidriverconfigs.ate.dev")
 # The signer makes a pod's certificate out to these names, and upstream's clients dial them.
 _SERVICES = {ate.API: "api", ate.IDP: "idp", ate.ROUTER: ate.ROUTER, ate.EGRESS: ate.EGRESS}
+_ROLES = ("coordinator", ate.CONTROLLER, "atelet-endpointslices", "atenet-router-endpointslices")
 
 
 @topic.stack(
@@ -120,6 +121,7 @@ def _(stack: Stack) -> Found:
         with apart():
             if not stack.find("CustomResourceDefinition", name, upstream=UPSTREAM):
                 yield named("CustomResourceDefinition", name), "It is missing."
+    yield from _role_faults(stack)
     for app in needed_apps(line(stack)):
         with apart():
             if not (pods := parts(stack, app)):
@@ -224,6 +226,33 @@ def _component(stack: Stack, app: str, pod: Pod) -> Found:
         if needs_role and not some(stack.of("ClusterRoleBinding"), partial(_empowers, stack, pod)):
             stack.confirm_absence()
             yield pod, "Its account is bound to no ClusterRole of this stack."
+
+
+def _role_faults(stack: Stack) -> Found:
+    """A program may grant the same through a ClusterRole, so only half of a pair is a fault."""
+
+    def is_ours(obj: Resource, name: Value) -> bool:
+        return name.hint() in _ROLES and stack.namespace(obj) in (
+            ate.NAMESPACE,
+            ate.SIGNER_NAMESPACE,
+        )
+
+    def role_of(binding: Resource) -> Resource | None:
+        return stack.follow(binding["roleRef.name"], "Role", stack.namespace(binding))
+
+    def binds(role: Resource, binding: Resource) -> bool:
+        return role_of(binding) is role
+
+    bindings = [each for each in stack.of("RoleBinding") if each["roleRef.kind"].hint() == "Role"]
+    for binding in bindings:
+        with apart():
+            if is_ours(binding, binding["roleRef.name"]) and not role_of(binding):
+                yield binding, "Its Role is missing."
+    for role in stack.of("Role"):
+        with apart():
+            if is_ours(role, role["metadata.name"]) and not some(bindings, partial(binds, role)):
+                stack.confirm_absence()
+                yield role, "No RoleBinding gives it to Substrate's account."
 
 
 def _empowers(stack: Stack, pod: Pod, binding: Resource) -> bool:

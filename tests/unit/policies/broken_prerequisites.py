@@ -174,7 +174,15 @@ PREREQUISITES = {
         put("Secret/*-secret-envvars", DSN, None),
     ),
     "substrate-components": on_dev(
-        drop(ATELET), put(API, "spec.replicas", 0), put("Service/*/api", "metadata.name", None)
+        drop(ATELET),
+        put(API, "spec.replicas", 0),
+        put("Service/*/api", "metadata.name", None),
+        add_object(
+            "RoleBinding",
+            "ate-system",
+            "rbac.authorization.k8s.io/v1",
+            roleRef={"kind": "Role", "name": "ate-controller"},
+        ),
     ),
     "substrate-flags": on_dev(put(API, f"{MAIN}.args", [])),
     "pods-can-start": on_dev(

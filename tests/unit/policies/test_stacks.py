@@ -124,6 +124,14 @@ def test_removing_any_one_prerequisite_from_the_dev_stack_is_a_mandatory_violati
     assert [name for name in needed if not caught(edited("dev", drop(name)))] == []
 
 
+def test_removing_a_role_or_the_quota_that_only_the_real_manifests_have_is_a_violation():
+    graph = plan(mirror="full")
+    kinds = ("Role/", "RoleBinding/", "ResourceQuota/")
+    needed = [name for name in map(label, graph.resources) if name.startswith(kinds)]
+    assert len(needed) == 9
+    assert [name for name in needed if not caught(edited(graph, drop(name)))] == []
+
+
 def test_spoiling_any_one_prerequisite_of_the_dev_stack_is_a_mandatory_violation():
     """`PREREQUISITES` spoils chosen fields. This spoils whatever ties one thing to another."""
     ties = {
