@@ -3,6 +3,7 @@
 import pytest
 
 from substrate_cli.main import run
+from substrate_infra.config.project import Project
 from substrate_infra.releases.source import MIRROR_VARIABLE
 from tests.support.stacks import small_mirror
 
@@ -22,6 +23,11 @@ def test_a_new_project_plans_strictly_and_names_its_release(
     assert place in " ".join(capsys.readouterr().out.split())
     [stack] = (tmp_path / "new/stacks").glob("Pulumi.*.yaml")
     assert "version: v1.0.1" in stack.read_text()
+
+
+def test_a_new_project_shares_no_pulumi_stack_with_one_for_another_google_project(tmp_path):
+    assert run(["init", str(tmp_path), *GOOD]) == 0
+    assert Project.find(tmp_path).name == "substrate-acme-agents"
 
 
 def test_no_file_is_overwritten_and_none_is_written_beside_a_clash(tmp_path, capsys):

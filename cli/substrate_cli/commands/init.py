@@ -14,6 +14,7 @@ from substrate_infra.config.settings import Settings
 from substrate_infra.errors import UserError
 
 _PACKAGE = "substrate-infra"
+_PROJECT = Path("Pulumi.yaml")
 # A new provider can plan changes of its own, so a project moves to one on purpose.
 _PINNED = ("pulumi", "pulumi-gcp", "pulumi-kubernetes", "pulumi-random", "pulumi-tls")
 _OPTIONS = {
@@ -68,6 +69,8 @@ def run(options: Namespace) -> int:
         Path("stacks", "schema.json"): json.dumps(stack_schema(), indent=1) + "\n",
         Path("requirements.txt"): _requirements(source),
     }
+    # Projects of one name share their stacks, and so their state, within a backend.
+    files[_PROJECT] = files[_PROJECT].replace(_PACKAGE, f"substrate-{settings.project}", 1)
 
     folder: Path = options.folder
     if taken := sorted(str(path) for path in files if (folder / path).exists()):

@@ -62,7 +62,7 @@ def _misplaced(namespace: str, key: str, config: StackConfig) -> Problem | None:
         fix = f"Write gcp:{key}."
         return Problem(written, "This belongs to Google's provider.", fix, (f"gcp:{key}",))
     if namespace == NAMESPACE and key == GEMINI_KEY:
-        fix = f"Run `pulumi config set --secret {GEMINI_KEY}`, and revoke the key if it was pushed."
+        fix = f"Run `pulumi config set --secret {written}`, and revoke the key if it was pushed."
         return None if secret or not text else Problem(key, "This is stored in clear.", fix)
     if namespace == NAMESPACE and secret and nearest(key, [GEMINI_KEY]):
         return Problem(shown(key), NO_SUCH_SETTING, f"Did you mean {GEMINI_KEY}?")
