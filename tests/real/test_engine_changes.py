@@ -145,12 +145,27 @@ def test_a_new_gke_minor_and_new_sizes_replace_nothing(stack, tmp_path):
     ]
 
 
-def test_under_protection_an_edit_that_rebuilds_the_cluster_loses_nothing(tmp_path):
-    engine = deployed(tmp_path, "ax-redis")
-    engine.configure(cluster={"zone": "us-central1-b"})
+@pytest.mark.parametrize(
+    ("stack", "edit"),
+    [
+        ("ax-redis", {"cluster": {"zone": "us-central1-b"}}),
+        ("dev", {"deletionProtection": True, "snapshots": {"bucket": "other"}}),
+    ],
+    ids=["under protection", "as protection goes on"],
+)
+def test_an_edit_that_moves_state_changes_nothing(stack, edit, tmp_path):
+    engine = deployed(tmp_path, stack)
+    engine.configure(**edit)
     refused = engine.up()
-    assert refused.status != 0 and "marked for protection" in refused.output
-    assert refused.changed("delete") == []
+    assert "would replace something that holds state" in refused.refusal()
+    assert refused.changes == []
+
+
+def test_workers_of_a_new_sandbox_class_are_made_anew_since_their_crd_forbids_the_edit(tmp_path):
+    engine = deployed(tmp_path, "dev")
+    engine.configure(nodePools={"workers": {"sandboxClass": "microvm"}})
+    changes = engine.up().ok().changes
+    assert [verb for verb, id in changes if "/WorkerPool/" in id] == ["delete", "create"]
 
 
 def test_a_cluster_is_rebuilt_with_the_same_database_bucket_and_keys(tmp_path):

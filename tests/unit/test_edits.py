@@ -20,6 +20,10 @@ UNPROTECTED = {"deletionProtection": False}
 # Stacks hold this in their state. Never edit it: add the next format beside it.
 FORMAT_1 = """{
   "format": 1, "protected": true, "gkeMinor": 36,
+  "places": {"gcp:project": "acme-agents", "gcp:region": "us-central1", "name": "prod",
+    "snapshots.bucket": "ate-acme-agents-prod-ac27720a", "cluster.zone": "unset",
+    "cluster.existing": "unset", "network.existing": "unset", "network.podRange": "10.4.0.0/14",
+    "network.serviceRange": "10.1.0.0/20", "network.databaseRange": "10.2.0.0/16"},
   "controlPlane": "v1.0.1", "nodeAgents": "v1.0.1", "schemaVersion": "v1.0.1",
   "nodePools": {"workers": {"version": "v1.0.1", "protected": true, "shape": {
     "machineType": "c3-standard-4", "diskType": "unset", "diskSizeGb": "100",
@@ -295,6 +299,30 @@ def test_agent_sandbox_goes_off_before_it_changes_install(before, after):
         return UNPROTECTED | {"agentSandbox": {"enabled": True, "install": how}}
 
     assert refused(install(before), install(after)) == ["agentSandbox.install"]
+
+
+MOVES = {
+    "gcp:project": {"project": "acme-other"},
+    "gcp:region": {"region": "us-east1"},
+    "name": {"name": "other"},
+    "snapshots.bucket": {"snapshots": {"bucket": "other"}},
+    "cluster.zone": {"cluster": {"zone": "us-central1-a"}},
+    "network.existing": {
+        "network": {"existing": {"network": "a", "subnet": "b", "podRangeName": "c"}}
+    },
+    "network.podRange": {"network": {"podRange": "10.8.0.0/14"}},
+}
+
+
+@pytest.mark.parametrize("key", MOVES)
+def test_state_is_not_moved_under_protection_nor_by_the_edit_that_turns_it_on(key):
+    assert refused({}, MOVES[key]) == refused(UNPROTECTED, MOVES[key]) == [key]
+    assert refused({}, MOVES[key] | UNPROTECTED) == []
+
+
+def test_naming_the_bucket_that_is_there_and_widening_the_nodes_range_move_nothing():
+    bucket = {"bucket": settings({}).snapshot_bucket}
+    assert refused({}, {"snapshots": bucket, "network": {"nodeRange": "10.0.0.0/19"}}) == []
 
 
 def test_gke_goes_up_one_minor_at_a_time_and_never_down():

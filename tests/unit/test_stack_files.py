@@ -109,6 +109,7 @@ REFUSED = {
     "a key of one's own": (CLEAN + "  team: red\n", "as in app:team"),
     "no such size": (CLEAN + "    p: {machineType: c3-standard-16}\n", "4, 8, 22, 44, 88 or 176"),
     "memory in GiB": (CLEAN + "    p: {machineType: n2-custom-4-16}\n", "is in MiB"),
+    "pydantic's own word": (CLEAN + '  cluster: {"[key]": 1}\n', "cluster.[key]: There is no"),
     "a flood of keys": (CLEAN + "".join(f"  k{n}: 1\n" for n in range(5000)), "and 4950 more"),
     "repeated key": (CLEAN + "    one: {}\n", ":7: The key one is repeated"),
     "repeated under two spellings": (CLEAN + "  nodePools: {}\n", "repeats substrate-infra:"),

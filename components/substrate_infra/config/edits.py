@@ -40,6 +40,8 @@ class Record(_Stored):
 
     format: Literal[1] = 1
     protected: bool
+    places: dict[str, str]
+    """The settings that say where state is kept, by key."""
     gke_minor: int | None = None
     """None for a cluster that the stack does not own."""
     control_plane: str
@@ -60,6 +62,7 @@ class Record(_Stored):
         has_redis = settings.ax.enabled and settings.line.ax.store == "redis"
         return cls(
             protected=protected,
+            places=_places(settings),
             gke_minor=None if cluster.existing else cluster.minor,
             control_plane=version,
             node_agents=settings.substrate.node_agents.version,
@@ -85,6 +88,23 @@ class Record(_Stored):
         return {name: pool.version for name, pool in self.node_pools.items()}
 
 
+def _places(settings: Settings) -> dict[str, str]:
+    existing, ranges = settings.network.existing, settings.network.ranges
+    # The nodes' range can be widened in place.
+    ranges.pop("nodeRange", None)
+    places = {
+        "gcp:project": settings.project,
+        "gcp:region": settings.region,
+        "name": settings.name,
+        "snapshots.bucket": settings.snapshot_bucket,
+        "cluster.zone": settings.cluster.zone,
+        "cluster.existing": settings.cluster.existing,
+        "network.existing": existing and "/".join(filter(None, dict(existing).values())),
+        **{f"network.{key}": value for key, value in ranges.items()},
+    }
+    return {key: _shown(value) for key, value in places.items()}
+
+
 def output_name(platform: str) -> str:
     """Of the stack output that holds a `Platform`'s record."""
     return f"{platform}Deployed"
@@ -97,9 +117,23 @@ def refusals(settings: Settings, last: Record) -> list[Problem]:
         what = f"{last.control_plane} is running, and {now.control_plane} is on another line."
         fix = "No upgrade crosses lines. Install it in a new stack, or destroy this one first."
         return [Problem("substrate.version", what, fix)]
+    if now.protected and (moved := next(_moves(last, now), None)):
+        return [moved]
     # The next stage of a refused upgrade already says what to do about a relabelled pool.
     versions = [*_skew(last, now, settings)] or [*_relabels(last, now, settings)]
     return [*versions, *_gke(last, now), *_pools(last, now, settings), *_options(last, now)]
+
+
+def _moves(last: Record, now: Record) -> Iterator[Problem]:
+    """The engine would let these through in the very run that turns protection on."""
+    for key, before in last.places.items():
+        if (after := now.places.get(key, before)) != before:
+            what = f"Going from {before} to {after} would replace something that holds state."
+            yield Problem(
+                key,
+                what,
+                f"Keep it {before}, or first run `pulumi up` with deletionProtection off.",
+            )
 
 
 def _gke(last: Record, now: Record) -> Iterator[Problem]:

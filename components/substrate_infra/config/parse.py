@@ -105,7 +105,9 @@ def _explain(error: ErrorDetails) -> Problem:
 
 
 def _path(error: ErrorDetails) -> _Path:
-    return tuple(part for part in error["loc"] if part != "[key]")
+    path = error["loc"]
+    # That is how pydantic says that the fault lies in an entry's name.
+    return path[:-1] if path[-1:] == ("[key]",) and error["type"] != "extra_forbidden" else path
 
 
 def _key(path: _Path) -> str:

@@ -32,6 +32,9 @@ _TIMEOUTS = {
     "Namespace": pulumi.CustomTimeouts(delete="75m"),
 }
 
+# A CRD refuses an edit to these, and the provider knows that only of built-in kinds.
+_IMMUTABLE = {"WorkerPool": ["spec.sandboxClasses"]}
+
 
 class KubernetesComponent(Component):
     def __init__(
@@ -78,6 +81,8 @@ class KubernetesComponent(Component):
                 after,
                 stateful,
                 custom_timeouts=_TIMEOUTS.get(key.kind),
+                replace_on_changes=_IMMUTABLE.get(key.kind),
+                delete_before_replace=key.kind in _IMMUTABLE or None,
                 additional_secret_outputs=["data", "stringData"] if key.kind == "Secret" else None,
             ),
         )
