@@ -15,7 +15,6 @@ from substrate_cli.verdicts import Verdict
 
 _LABEL_WIDTH = 12
 _EDITS_SHOWN = 3
-_PARTIAL = "Upstream's objects are left out, so changes to them are not listed."
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Report:
             yield f"\n{status}: {resource}"
             yield _wrapped(f"{message} [{rules}]", "  ")
         if self.comparison:
-            yield f"\n{_headline(self.comparison)}"
+            yield f"\n{_wrapped(_headline(self.comparison), '')}"
             if reason := self.comparison.not_compared:
                 yield textwrap.indent(reason, "  ")
             for change in self.comparison.changes:
@@ -113,7 +112,7 @@ def _headline(comparison: Comparison) -> str:
     counts = Counter(change.consequence for change in comparison.changes)
     listed = ", ".join(f"{consequence} ({count})" for consequence, count in counts.items())
     headline = f"Against {comparison.ref}: {listed or 'no changes'}."
-    return f"{headline} {_PARTIAL}" if comparison.partial else headline
+    return " ".join([headline, *comparison.caveats])
 
 
 def _consequence(change: Change) -> str:

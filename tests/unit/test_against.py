@@ -51,8 +51,10 @@ def test_mild_edits_are_harmless_or_restart_pods():
         workerPools={"workers": {"nodePool": "workers", "replicas": 3}},
         substrate={"routerClients": ["a/b"]},
         database={"tier": "db-custom-2-8192"},
+        network={"nodeRange": "10.0.0.0/19"},
     )
     assert found == {
+        "compute.Subnetwork substrate": "update: harmless",
         "container.Cluster substrate": "update: harmless",
         POOL: "update: harmless",
         WORKERS: "update: harmless",
@@ -71,7 +73,9 @@ def test_grave_edits_are_named_though_a_preview_calls_some_an_update():
         workerPools={"workers": {"nodePool": "workers", "replicas": 1}},
         network={"databaseRange": "10.200.0.0/20"},
         snapshots={"bucket": "other"},
+        database={"backups": 8},
     )
+    assert found["sql.DatabaseInstance substrate"] == "update: loses data"
     assert found[POOL] == "update: recreates nodes"
     assert found[WORKERS] == "update: evicts actors"
     assert found["compute.GlobalAddress substrate-database"] == "replace: replaces"
@@ -118,6 +122,16 @@ def test_a_new_cluster_takes_its_pools_and_every_object_with_it(edit):
     assert {POOL, WORKERS, claim, "container.Cluster substrate"} <= refused
 
 
+def test_another_existing_cluster_gets_every_object_anew():
+    def on(cluster):
+        network = {"existing": {"network": "a", "subnet": "b"}}
+        return as_plan(network=network, cluster={"existing": cluster})
+
+    comparison = compare("main", on("a").as_json(), on("b"))
+    found = {each.resource: each.consequence for each in comparison.changes}
+    assert found["Namespace substrate:ate-system"] == "loses data"
+
+
 def test_a_platform_that_is_renamed_under_an_alias_changes_nothing():
     def named(name, *aliases):
         options = pulumi.ResourceOptions(aliases=[pulumi.Alias(name=each) for each in aliases])
@@ -158,7 +172,8 @@ def test_objects_that_one_side_could_not_load_are_not_reported_as_deleted():
     ours = [each for each in full.resources if not each.type.endswith("CustomResourceDefinition")]
     blind = replace(full, resources=ours, left_out={"substrate": "why"})
     comparison = compare("main", full.as_json(), blind)
-    assert (comparison.changes, comparison.partial) == ([], True)
+    assert comparison.changes == []
+    assert "left out" in comparison.caveats[0]
 
 
 @pytest.fixture
@@ -198,17 +213,21 @@ def test_the_ref_has_the_whole_repository_and_one_broken_stack_spoils_no_other(t
     write(2, good=1, mended=0, gone=1)
     commit(tmp_path)
     write(30, mended=1)
+    (tmp_path / "infra/requirements.txt").write_text("pulumi==4")
     (tmp_path / "infra/Pulumi.gone.yaml").unlink()
 
     status = run(["plan", "--all", "--no-policies", "--against=HEAD", "-C", f"{tmp_path}/infra"])
     out = capsys.readouterr().out
     assert status == 0
     assert "size 2 -> 30" in out
+    assert "requirements.txt differs" in out
     assert re.search(r"Not compared with HEAD.*\n  The program failed on stack mended", out)
     assert "Stack gone has a file at HEAD and none now" in out
 
 
-def test_the_command_compares_the_work_tree_with_a_ref(repository, capsys):
+def test_the_command_compares_the_work_tree_with_a_ref(repository, capsys, monkeypatch):
+    # As in a hook.
+    monkeypatch.setenv("GIT_DIR", str(repository.parent / ".git"))
     write_project(repository, "prod", nodePools={"workers": {"diskSizeGb": 200}})
     status = run(
         ["plan", "prod", "--against", "HEAD", "--format", "markdown", "-C", str(repository)]
@@ -225,6 +244,7 @@ def test_a_stack_that_is_new_is_all_creations(repository, capsys):
     assert run(["plan", "dev", "--against", "HEAD", "--json", "-C", str(repository)]) == 0
     against = json.loads(capsys.readouterr().out)["against"]
     assert {(e["action"], e["consequence"]) for e in against["changes"]} == {("create", "harmless")}
+    assert "taken as new" in against["caveats"][0]
 
 
 @pytest.mark.parametrize("ref", ["nowhere", "--output=x", ""])

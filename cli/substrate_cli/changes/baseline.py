@@ -44,6 +44,11 @@ class Baseline:
         """Waits for them. A stack that does not exist at the ref is missing."""
         return self._finish(self._wanted, *self._started) if self._started else {}
 
+    def has_other_pins_than(self, project: Project) -> bool:
+        files = (folder / "requirements.txt" for folder in (self._folder, project.root))
+        then, now = (file.read_bytes().split() if file.is_file() else None for file in files)
+        return then != now
+
     def _start(self, stacks: list[str]) -> tuple[subprocess.Popen[str], Any]:
         folder = self._folder
         own = [str((folder / path).parent) for path in _OWN_SOURCE if (folder / path).is_dir()]
@@ -103,11 +108,13 @@ def _export(ref: str, project: Path, scratch: Path) -> Path:
 
 
 def _git(folder: Path, *arguments: str, otherwise: str, **variables: str) -> str:
+    # In a hook, git sets these, and would then take the current folder for the repository's root.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
     try:
         result = subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=os.environ | variables,
+            env=inherited | variables,
             capture_output=True,
             check=False,
         )

@@ -19,6 +19,16 @@ Json = dict[str, Any]
 _HOLD_UPSTREAM = ("AteSystem", "AgentSandbox")
 _HOLD_OBJECTS = ("container.Cluster", "kubernetes.Provider")
 
+_LEFT_OUT = "Upstream's objects are left out, so changes to them are not listed."
+_NEW_STACK = (
+    "The ref has no such stack in this folder, so all of it is taken as new. "
+    "If it was moved or renamed, nothing has been compared."
+)
+_NEW_PINS = (
+    "requirements.txt differs, and both sides were planned with what is installed. "
+    "Only `pulumi preview` shows what the other packages change."
+)
+
 
 @dataclass(frozen=True)
 class Change:
@@ -41,8 +51,8 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
     """Why `pulumi up` will refuse the edit, if the ref is what is deployed."""
-    partial: bool = False
-    """Upstream's objects are left out on one side or both, so their changes are not listed."""
+    caveats: list[str] = field(default_factory=list)
+    """Why the list may not be what `pulumi up` will do."""
     not_compared: str | None = None
     """Why the stack cannot be planned at the ref. The edit that mends it must be able to pass."""
 
@@ -54,18 +64,20 @@ class Comparison:
         return {
             "ref": self.ref,
             "notCompared": self.not_compared,
-            "partial": self.partial,
+            "caveats": self.caveats,
             "refused": self.refused,
             "refusals": [{"key": p.key, "what": p.what, "fix": p.fix} for p in self.refusals],
             "changes": [change.as_json() for change in self.changes],
         }
 
 
-def compare(ref: str, base: Base | None, plan: Plan) -> Comparison:
-    """`base` is None if the stack is new."""
+def compare(ref: str, base: Base | None, plan: Plan, new_pins: bool = False) -> Comparison:
+    """`base` is None if the stack is new. With `new_pins`, the ref asks for other packages."""
     if isinstance(base, Unplannable):
         return Comparison(ref, not_compared=base.reason)
+    caveats = [_NEW_STACK] if base is None else [_NEW_PINS] * new_pins
     base = base or {"resources": [], "outputs": {}, "upstreamLeftOut": {}}
+    caveats += [_LEFT_OUT] * bool(base["upstreamLeftOut"] or plan.left_out)
     before = {each["urn"]: each for each in base["resources"] if each["custom"]}
     after = {each.urn: each.as_json() for each in plan.resources if each.custom}
     for urn, new in after.items():
@@ -92,7 +104,7 @@ def compare(ref: str, base: Base | None, plan: Plan) -> Comparison:
         for problem in refusals(settings, Record.model_validate(stored))
     ]
     listed = sorted(changes.values(), key=lambda each: (-each.consequence.gravity, each.urn))
-    return Comparison(ref, listed, problems, bool(base["upstreamLeftOut"] or plan.left_out))
+    return Comparison(ref, listed, problems, caveats)
 
 
 def _change(urn: str, old: Json | None, new: Json | None, by_label: bool) -> Change | None:
@@ -104,12 +116,13 @@ def _change(urn: str, old: Json | None, new: Json | None, by_label: bool) -> Cha
         return Change("delete", consequence, urn, _label(old), refused=_protected(old))
 
     found = edits(old["inputs"], new["inputs"], new["options"].get("ignoreChanges", ()))
-    caused = [consequence for edit in found for consequence in _kind(new).of(edit)]
+    matched = [effect for edit in found for effect in _kind(new).of(edit)]
+    caused = [effect.consequence for effect in matched]
     if by_label and any(edit.touches([VERSION_LABEL_PATH]) for edit in found):
         caused.append(EVICTS if new["inputs"]["nodeConfig"].get("taints") else HARMLESS)
     worst = max(caused, key=lambda each: each.gravity, default=HARMLESS)
     forced = any(edit.touches(new["options"].get("replaceOnChanges", ())) for edit in found)
-    if forced or worst in (REPLACES, LOSES_DATA):
+    if forced or any(effect.replaces for effect in matched):
         return Change("replace", worst, urn, _label(new), found, _protected(old, new))
     if not found and _protected(old) != _protected(new):
         found = [Edit("protect", _protected(old), _protected(new))]
@@ -126,6 +139,17 @@ def _gone_with_their_cluster(
         if change.action in ("replace", "delete")
         and short_type(before[urn]["type"]) in _HOLD_OBJECTS
     }
+    # A cluster that the stack does not own shows only in what its pools say of it.
+    if any(
+        _component(after[urn]) == "NodePool" and edit.path in ("cluster", "location", "project")
+        for urn, change in changes.items()
+        for edit in change.edits
+    ):
+        gone |= {
+            old["urn"]
+            for old in before.values()
+            if short_type(old["type"]) in _HOLD_OBJECTS and _component(old) == "Platform"
+        }
     # First the pools and the provider, and then the objects that this provider made.
     for kinds in (("container.NodePool", "kubernetes.Provider"), ()):
         for urn in before.keys() & after.keys() if gone else ():

@@ -5,6 +5,7 @@ A preview calls some of the worst of these a plain update.
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
+from ipaddress import IPv4Network
 from typing import NamedTuple
 
 from substrate_cli.changes.diff import Edit
@@ -34,6 +35,12 @@ class Effect(NamedTuple):
     consequence: Consequence
     paths: tuple[str, ...]
     when: Callable[[Edit], bool] = lambda edit: True
+    in_place: bool = False
+    """It loses data without a replacement."""
+
+    @property
+    def replaces(self) -> bool:
+        return self.consequence in (REPLACES, LOSES_DATA) and not self.in_place
 
 
 class Kind(NamedTuple):
@@ -42,10 +49,10 @@ class Kind(NamedTuple):
     effects: tuple[Effect, ...] = ()
     on_delete: Consequence = HARMLESS
 
-    def of(self, edit: Edit) -> Iterator[Consequence]:
+    def of(self, edit: Edit) -> Iterator[Effect]:
         for effect in self.effects:
             if (not effect.paths or edit.touches(effect.paths)) and effect.when(edit):
-                yield effect.consequence
+                yield effect
 
 
 def _on(consequence: Consequence, paths: str = "") -> Effect:
@@ -55,6 +62,13 @@ def _on(consequence: Consequence, paths: str = "") -> Effect:
 
 def _lowered(edit: Edit) -> bool:
     return isinstance(edit.after, int) and isinstance(edit.before, int) and edit.after < edit.before
+
+
+def _not_widened(edit: Edit) -> bool:
+    try:
+        return not IPv4Network(edit.after).supernet_of(IPv4Network(edit.before))
+    except ValueError:
+        return True
 
 
 def _executes(edit: Edit) -> bool:
@@ -113,6 +127,7 @@ KINDS = {
                 "settings.availabilityType settings.locationPreference settings.ipConfiguration",
             ),
             _on(LOSES_DATA, f"{_PLACE} encryptionKeyName settings.collation"),
+            Effect(LOSES_DATA, ("settings.backupConfiguration",), _lowered, in_place=True),
         ),
         LOSES_DATA,
     ),
@@ -120,7 +135,11 @@ KINDS = {
     "storage.Bucket": Kind((_on(LOSES_DATA, f"{_PLACE} hierarchicalNamespace"),), LOSES_DATA),
     "artifactregistry.Repository": Kind((_on(LOSES_DATA, f"{_PLACE} repositoryId"),), LOSES_DATA),
     "compute.Subnetwork": Kind(
-        (_on(REPLACES, f"{_PLACE} network ipCidrRange secondaryIpRanges"),), _CUTS_OFF
+        (
+            _on(REPLACES, f"{_PLACE} network secondaryIpRanges"),
+            Effect(REPLACES, ("ipCidrRange",), _not_widened),
+        ),
+        _CUTS_OFF,
     ),
     "tls.PrivateKey": _KEY,
     "tls.SelfSignedCert": _KEY,

@@ -37,12 +37,13 @@ def run(options: Namespace) -> int:
             None if options.no_policies else judge(plans, project, options.policy_pack_config)
         )
         bases = None if ref is None else baseline.plans()
+        new_pins = ref is not None and baseline.has_other_pins_than(project)
 
     reports = [
         Report(
             plan,
             verdicts[index] if verdicts else None,
-            None if bases is None else compare(ref, bases.get(plan.stack), plan),
+            None if bases is None else compare(ref, bases.get(plan.stack), plan, new_pins),
         )
         for index, plan in enumerate(plans)
     ]
