@@ -20,7 +20,7 @@ test: .venv/installed tools
 	$(BIN)/pytest -n auto --dist loadfile $(PYTEST_FLAGS)
 
 test-fast: .venv/installed
-	$(BIN)/pytest -n auto --dist loadfile tests/unit
+	$(BIN)/pytest -n auto --dist worksteal tests/unit
 
 lint: .venv/installed
 	$(BIN)/ruff check .
