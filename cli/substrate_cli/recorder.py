@@ -5,6 +5,7 @@
 
 import asyncio
 import contextvars
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -71,11 +72,15 @@ def record(
         settings.set_root_resource(None)  # type: ignore[arg-type]
         await stack.run_in_stack(program)  # type: ignore[arg-type]
 
+    # The SDK sends the whole call stack with each resource, and a plan has no use for it.
+    limit, sys.tracebacklimit = getattr(sys, "tracebacklimit", None), 1
     try:
         # In a context of its own, so that nothing of one run reaches the next.
         contextvars.copy_context().run(asyncio.run, run())
     except pulumi.RunError as error:
         raise UserError(str(error)) from None
+    finally:
+        sys.tracebacklimit = limit
 
     for urn, count in Counter(each.urn for each in monitor.recorded).items():
         if count > 1:
