@@ -1,6 +1,7 @@
 """Planning the shipped stacks, with edits."""
 
 import atexit
+import gc
 import json
 import os
 import runpy
@@ -116,6 +117,8 @@ def plan(stack: str = "dev", *, update=False, mirror="small", **edits) -> Graph:
     key = stack_settings(config).model_dump_json(), update, mirror, *secrets
     if key not in _plans:
         _plans[key] = run(main, update=update, mirror=mirror, stack=stack, config=config)
+        # It stays to the end, so the garbage collector need not scan it again.
+        gc.freeze()
     return _plans[key]
 
 
