@@ -111,6 +111,10 @@ REFUSED = {
     "memory in GiB": (CLEAN + "    p: {machineType: n2-custom-4-16}\n", "is in MiB"),
     "pydantic's own word": (CLEAN + '  cluster: {"[key]": 1}\n', "cluster.[key]: There is no"),
     "a flood of keys": (CLEAN + "".join(f"  k{n}: 1\n" for n in range(5000)), "and 4950 more"),
+    "a flood and no project": (
+        "config:\n" + "".join(f"  k{n}: 1\n" for n in range(60)),
+        "gcp:project: This is required",
+    ),
     "repeated key": (CLEAN + "    one: {}\n", ":7: The key one is repeated"),
     "repeated under two spellings": (CLEAN + "  nodePools: {}\n", "repeats substrate-infra:"),
     "misspelt config": (CLEAN.replace("config:", "confg:"), "Did you mean config?"),

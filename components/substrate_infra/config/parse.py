@@ -50,7 +50,7 @@ def parse_settings(data: Mapping[str, Any], file: str = "settings") -> Settings:
             errors = failure.errors()
         if len(errors) > MOST_SHOWN:
             # Explaining thousands would take seconds, and only the first are shown.
-            raise SettingsError([*map(_explain, errors[:MOST_SHOWN])], file, len(errors))
+            raise _error([*map(_explain, errors[:MOST_SHOWN])], file, len(errors))
         # Take out what is wrong and go again, so that the checks across fields see the rest.
         # Whatever fails after the first round follows from that, and is not reported.
         problems = problems or [_explain(error) for error in errors]
@@ -66,8 +66,12 @@ def parse_settings(data: Mapping[str, Any], file: str = "settings") -> Settings:
         )
     ]
     if problems:
-        raise SettingsError([p._replace(key=_as_written(p.key)) for p in problems], file)
+        raise _error(problems, file)
     return settings
+
+
+def _error(problems: list[Problem], file: str, total: int = 0) -> SettingsError:
+    return SettingsError([p._replace(key=_as_written(p.key)) for p in problems], file, total)
 
 
 def _explain(error: ErrorDetails) -> Problem:
