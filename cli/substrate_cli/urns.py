@@ -22,7 +22,7 @@ def make(parent: str, type_: str, name: str, stack: str = "", project: str = "")
 def aliases(request: Any, of_parent: list[str]) -> list[str]:
     """The URNs that a resource may have had: its own aliases, and those under its parent's."""
     own = [alias.urn or _from_spec(alias.spec, request) for alias in request.aliases]
-    forms = [(request.type, request.name), *map(_type_and_name, own)]
+    forms = [(request.type, request.name), *map(type_and_name, own)]
     return own + [
         make(parent, type_, _renamed(name, request.parent, parent))
         for parent in of_parent
@@ -38,10 +38,10 @@ def _from_spec(spec: Any, request: Any) -> str:
 
 def _renamed(name: str, parent: str, old_parent: str) -> str:
     """A name that starts with its parent's is taken to have started with the old parent's."""
-    (_, now), (_, then) = _type_and_name(parent), _type_and_name(old_parent)
+    (_, now), (_, then) = type_and_name(parent), type_and_name(old_parent)
     return then + name.removeprefix(now) if name.startswith(now) else name
 
 
-def _type_and_name(urn: str) -> tuple[str, str]:
+def type_and_name(urn: str) -> tuple[str, str]:
     *_, types, name = urn.split("::", 3)
     return types.rpartition("$")[2], name

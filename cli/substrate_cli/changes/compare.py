@@ -1,9 +1,10 @@
 """From two plans of a stack to the list of changes between them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from substrate_cli import urns
 from substrate_cli.changes import effects
 from substrate_cli.changes.baseline import Base, Unplannable
 from substrate_cli.changes.diff import Edit, edits
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 
 _HOLD_UPSTREAM = ("AteSystem", "AgentSandbox")
 _HOLD_OBJECTS = ("container.Cluster", "kubernetes.Provider")
+_ON_A_CLUSTER = ("container.NodePool", "kubernetes.Provider")
 
 _LEFT_OUT = "Upstream's objects are left out, so changes to them are not listed."
 _NEW_STACK = (
@@ -151,17 +153,19 @@ def _gone_with_their_cluster(
             if short_type(old["type"]) in _HOLD_OBJECTS and _component(old) == "Platform"
         }
     # First the pools and the provider, and then the objects that this provider made.
-    for kinds in (("container.NodePool", "kubernetes.Provider"), ()):
-        for urn in before.keys() & after.keys() if gone else ():
-            old, new = before[urn], after[urn]
-            inside = old["dependencies"] if short_type(old["type"]) in kinds else [old["provider"]]
-            if gone.intersection(inside):
-                gone.add(old["urn"])
-                worst = LOSES_DATA if _kind(old).on_delete == LOSES_DATA else REPLACES
-                change = changes.get(urn) or Change("", worst, urn, _label(new))
-                yield replace(
-                    change, action="replace", consequence=worst, refused=_protected(old, new)
-                )
+    staying = {urn: old for urn, old in before.items() if urn in after}
+    lost = {
+        urn
+        for urn, old in staying.items()
+        if gone.intersection(old["dependencies"]) and short_type(old["type"]) in _ON_A_CLUSTER
+    }
+    gone |= {staying[urn]["urn"] for urn in lost}
+    lost |= {urn for urn, old in staying.items() if old["provider"] in gone}
+    for urn in lost:
+        old, new = before[urn], after[urn]
+        worst = LOSES_DATA if _kind(old).on_delete == LOSES_DATA else REPLACES
+        found = changes[urn].edits if urn in changes else []
+        yield Change("replace", worst, urn, _label(new), found, _protected(old, new))
 
 
 def _kind(resource: Json) -> effects.Kind:
@@ -178,7 +182,7 @@ def _kind(resource: Json) -> effects.Kind:
 
 def _component(resource: Json) -> str | None:
     parent: str | None = resource["parent"]
-    return parent and parent.split("::")[2].rpartition(":")[2]
+    return parent and urns.type_and_name(parent)[0].rpartition(":")[2]
 
 
 def _is_object(resource: Json) -> bool:

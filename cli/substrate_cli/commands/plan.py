@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 
 from substrate_cli.planner import check_stacks, find_project, plan_stack
@@ -29,25 +29,24 @@ def run(options: Namespace) -> int:
     from substrate_cli.verdicts import judge
 
     ref = options.against
-    with ExitStack() as cleanup:
-        if ref is not None:
-            baseline = cleanup.enter_context(planning_at(ref, project, stacks, options.fetch))
+    comparisons, lost = {}, []
+    planning = nullcontext() if ref is None else planning_at(ref, project, stacks, options.fetch)
+    with planning as baseline:
         plans = [plan_stack(project, stack, options.fetch) for stack in stacks]
         verdicts = (
             None if options.no_policies else judge(plans, project, options.policy_pack_config)
         )
-        bases = None if ref is None else baseline.plans()
-        new_pins = ref is not None and baseline.has_other_pins_than(project)
+        if baseline:
+            bases, new_pins = baseline.plans(), baseline.has_other_pins_than(project)
+            comparisons = {
+                plan.stack: compare(ref, bases.get(plan.stack), plan, new_pins) for plan in plans
+            }
+            lost = [each for each in baseline.stacks if options.all and each not in stacks]
 
     reports = [
-        Report(
-            plan,
-            verdicts[index] if verdicts else None,
-            None if bases is None else compare(ref, bases.get(plan.stack), plan, new_pins),
-        )
+        Report(plan, verdicts[index] if verdicts else None, comparisons.get(plan.stack))
         for index, plan in enumerate(plans)
     ]
-    lost = [each for each in baseline.stacks if each not in stacks] if ref and options.all else []
     notes = [lost_file(each, ref, options.format == "markdown") for each in lost]
     if options.format == "json":
         sys.stderr.writelines(f"{note}\n" for note in notes)

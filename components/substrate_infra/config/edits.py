@@ -126,14 +126,15 @@ def refusals(settings: Settings, last: Record) -> list[Problem]:
 
 def _moves(last: Record, now: Record) -> Iterator[Problem]:
     """The engine would let these through in the very run that turns protection on."""
-    for key, before in last.places.items():
-        if (after := now.places.get(key, before)) != before:
-            what = f"Going from {before} to {after} would replace something that holds state."
-            yield Problem(
-                key,
-                what,
-                f"Keep it {before}, or first run `pulumi up` with deletionProtection off.",
-            )
+    for key, before, after in _differences(last.places, now.places):
+        what = f"Going from {before} to {after} would replace something that holds state."
+        fix = f"Keep it {before}, or first run `pulumi up` with deletionProtection off."
+        yield Problem(key, what, fix)
+
+
+def _differences(last: dict[str, str], now: dict[str, str]) -> Iterator[tuple[str, str, str]]:
+    """A key that only one side records has not changed."""
+    return ((key, was, now[key]) for key, was in last.items() if now.get(key, was) != was)
 
 
 def _gke(last: Record, now: Record) -> Iterator[Problem]:
@@ -254,10 +255,9 @@ def _pools(last: Record, now: Record, settings: Settings) -> Iterator[Problem]:
             if was.protected:
                 yield Problem(key, "Removing this pool would evict its actors.", retire)
         elif pool.protected:
-            for field, before in was.shape.items():
-                if (after := pool.shape.get(field, before)) != before:
-                    what = f"Going from {before} to {after} would recreate the pool's nodes."
-                    yield Problem(f"{key}.{field}", what, _SECOND_POOL)
+            for field, before, after in _differences(was.shape, pool.shape):
+                what = f"Going from {before} to {after} would recreate the pool's nodes."
+                yield Problem(f"{key}.{field}", what, _SECOND_POOL)
 
     for name in last.protected_worker_pools:
         # A default worker pool goes with its node pool, which is reported above.

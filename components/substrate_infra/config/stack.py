@@ -24,8 +24,8 @@ def stack_settings(config: StackConfig) -> Settings:
     data: dict[str, Any] = {"name": config.stack}
     problems, total = [], 0
     for written, text in sorted(config.values.items()):
-        namespace, _, key = written.partition(":")
-        if problem := _misplaced(namespace, key, config):
+        key = written.partition(":")[2]
+        if problem := _misplaced(written, config):
             problems.append(problem)
         elif written == full_key(key) and key != GEMINI_KEY:
             data[key] = _decoded(text) if text else data.get(key)
@@ -54,10 +54,10 @@ def _with_advice(problem: Problem) -> Problem:
     return problem._replace(fix=f"{problem.fix} {advice}")
 
 
-def _misplaced(namespace: str, key: str, config: StackConfig) -> Problem | None:
+def _misplaced(whole: str, config: StackConfig) -> Problem | None:
     """What is wrong with a key itself, whatever is in it."""
-    text, secret = config.values[f"{namespace}:{key}"], f"{namespace}:{key}" in config.secret_keys
-    written = shown(f"{namespace}:{key}")
+    namespace, _, key = whole.partition(":")
+    text, secret, written = config.values[whole], whole in config.secret_keys, shown(whole)
     if namespace == NAMESPACE and key in _FROM_PROVIDER:
         fix = f"Write gcp:{key}."
         return Problem(written, "This belongs to Google's provider.", fix, (f"gcp:{key}",))
@@ -66,7 +66,7 @@ def _misplaced(namespace: str, key: str, config: StackConfig) -> Problem | None:
         return None if secret or not text else Problem(key, "This is stored in clear.", fix)
     if namespace == NAMESPACE and secret and nearest(key, [GEMINI_KEY]):
         return Problem(shown(key), NO_SUCH_SETTING, f"Did you mean {GEMINI_KEY}?")
-    if secret and f"{namespace}:{key}" == full_key(key):
+    if secret and whole == full_key(key):
         return Problem(
             written.removeprefix(f"{NAMESPACE}:"),
             "This holds an encrypted value, which would reach the state in clear.",

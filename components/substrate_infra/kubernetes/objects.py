@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import pulumi
 
 from substrate_infra.facts import gke
-from substrate_infra.facts.kubernetes import Object
+from substrate_infra.facts.kubernetes import POD_SECURITY_LABEL, Object
 
 Strings = Mapping[str, pulumi.Input[str]]
 
@@ -43,7 +43,7 @@ def annotate(holder: Object, annotations: Strings) -> None:
 
 
 def namespace(name: str, pod_security: str, labels: Strings | None = None) -> Object:
-    labels = {"pod-security.kubernetes.io/enforce": pod_security, **(labels or {})}
+    labels = {POD_SECURITY_LABEL: pod_security, **(labels or {})}
     return new("v1", "Namespace", name, labels=labels)
 
 

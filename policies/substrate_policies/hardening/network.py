@@ -6,6 +6,7 @@ from ipaddress import IPv4Address, IPv4Network
 
 from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
+from substrate_infra.facts.kubernetes import NAMESPACE_LABEL
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Faults, Found, Topic, kind
 from substrate_policies.stack import Stack
@@ -205,7 +206,7 @@ def _is_anyone(peer: Value) -> bool:
 
 def _is_all_of(stack: Stack, policy: Resource, name: str, peer: Value) -> bool:
     def labels(key: str) -> str | None:
-        if key == "kubernetes.io/metadata.name":
+        if key == NAMESPACE_LABEL:
             return name
         namespace = stack.find("Namespace", name)
         return labels_in(namespace["metadata.labels"])(key) if namespace else None

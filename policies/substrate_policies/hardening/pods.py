@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from substrate_infra.facts import gke
 from substrate_infra.facts import substrate as ate
+from substrate_infra.facts.kubernetes import POD_SECURITY_LABEL
 from substrate_infra.releases.substrate import EGRESS_FIX, parse_version
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Faults, Found, Topic, kind
 from substrate_policies.stack import Stack
 from substrate_policies.unknowns import Unknown, apart, both, named, some
-from substrate_policies.views.install import POD_SECURITY, parts, release_images
+from substrate_policies.views.install import parts, release_images
 from substrate_policies.views.pods import SANDBOX_KINDS, Pod, arguments, image_parts, pods_of
 
 topic = Topic("Pods and releases")
@@ -91,11 +92,11 @@ def _(pod: Pod) -> Faults:
     "medium",
     kind("Namespace"),
     "AX's API has no authentication, and none of its pods needs any privilege.",
-    f"Label the namespace {POD_SECURITY}=restricted.",
+    f"Label the namespace {POD_SECURITY_LABEL}=restricted.",
 )
 def _(namespace: Resource) -> Faults:
     if both(
-        lambda: namespace["metadata.labels"].key(POD_SECURITY).text() != "restricted",
+        lambda: namespace["metadata.labels"].key(POD_SECURITY_LABEL).text() != "restricted",
         lambda: namespace["metadata.name"].text() == ate.AX_NAMESPACE,
     ):
         yield "It does not enforce the restricted Pod Security level."

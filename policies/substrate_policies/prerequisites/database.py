@@ -98,11 +98,12 @@ def _(stack: Stack) -> Found:
 )
 def _(stack: Stack) -> Found:
     with apart():
-        if not _has_databases(stack, _instance(stack)):
-            # The name comes from a Secret, so it is not quoted.
-            yield _instance(stack), f"It lacks the database that {ate.API} connects to."
-    with apart():
-        yield from Login(_instance(stack), ate.NAMESPACE, ate.API, UPSTREAM).faults(stack)
+        instance = _instance(stack)
+        with apart():
+            if not _has_databases(stack, instance):
+                # The name comes from a Secret, so it is not quoted.
+                yield instance, f"It lacks the database that {ate.API} connects to."
+        yield from Login(instance, ate.NAMESPACE, ate.API, UPSTREAM).faults(stack)
     api = iam.acting_identity(stack, ate.NAMESPACE, ate.API, UPSTREAM)
     for dsn in templated(stack, "database_user") if not api.namespace else ():
         with apart():

@@ -3,6 +3,7 @@
 from functools import partial
 
 from substrate_infra.facts import substrate as ate
+from substrate_infra.facts.kubernetes import POD_SECURITY_LABEL
 from substrate_infra.releases.substrate import line_of
 from substrate_policies.model import Resource, Value
 from substrate_policies.rules import Found, Topic
@@ -66,7 +67,7 @@ def _(stack: Stack) -> Found:
                 if name != "default":
                     yield named("Namespace", name), "It is missing."
             elif name in privileged:
-                level = namespace["metadata.labels"].key(install.POD_SECURITY).text("privileged")
+                level = namespace["metadata.labels"].key(POD_SECURITY_LABEL).text("privileged")
                 if level != "privileged":
                     yield namespace, "Its Pod Security level refuses Substrate's pods."
 

@@ -21,7 +21,6 @@ from substrate_policies.views.pools import all_pools
 
 UPSTREAM = "substrate"
 SERVING_NAMESPACES = (ate.NAMESPACE, ate.AX_NAMESPACE)
-POD_SECURITY = "pod-security.kubernetes.io/enforce"
 _IMAGES = {*ate.IMAGES, *(image for row in LINES for image in row.worker_images.values())}
 
 
